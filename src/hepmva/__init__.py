@@ -1,0 +1,35 @@
+"""Multivariate analysis for particle physics: from ROOT files to a judged, deployable model.
+
+Names are imported on first use, so that the command line starts at once and applying a model
+never loads a training library.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from hepmva.methods.registry import ESTIMATOR_MODULES
+
+__version__ = "0.1.0"
+
+_SUBPACKAGES = ("metrics",)
+_MODULE_OF = ESTIMATOR_MODULES | {
+    "HepmvaError": "hepmva.errors",
+    "Model": "hepmva.deploy",
+    "load": "hepmva.deploy",
+    "save": "hepmva.deploy",
+    "Study": "hepmva.study",
+    "train": "hepmva.workflow",
+}
+__all__ = [*_SUBPACKAGES, *_MODULE_OF]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"hepmva.{name}")
+    if name in _MODULE_OF:
+        return getattr(import_module(_MODULE_OF[name]), name)
+    raise AttributeError(f"module 'hepmva' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

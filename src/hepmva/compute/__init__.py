@@ -1,0 +1,1 @@
+"""The one numba wrapper, vector intrinsics, hashing and the thread pool."""

@@ -1,0 +1,60 @@
+"""The one way to compile a kernel: without the GIL, and cached on disk safely.
+
+numba's own cache watches only the file of the function, so it goes stale when a callee in another
+file changes. Ours is keyed on that file and every hepmva module it imports, at any depth.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SOURCE_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from (hepmva[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+def kernel(function: Function) -> Function:
+    """Compile ``function`` on first use. It releases the GIL, and 1/0 gives infinity."""
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # Nowhere is writable: compile in every process instead.
+        dispatcher._cache = _SourceKeyedCache(function)
+    return cast(Function, dispatcher)
+
+
+def inline(function: Function) -> Function:
+    """Compile a small helper into each kernel that calls it."""
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+
+
+class _SourceKeyedCache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _fingerprint(Path(function.__code__.co_filename))
+
+
+@cache
+def _fingerprint(path: Path) -> str:
+    found, pending = {path}, [path]
+    while pending:
+        imported = _imported_files(pending.pop()) - found
+        found |= imported
+        pending += imported
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(found)))).hexdigest()
+
+
+@cache
+def _imported_files(path: Path) -> frozenset[Path]:
+    candidates = set()
+    for module, names in _IMPORT.findall(path.read_text(encoding="utf-8")):
+        stem = _SOURCE_ROOT.joinpath(*module.split("."))
+        candidates.add(stem.with_suffix(".py"))
+        candidates |= {stem / f"{name}.py" for name in re.findall(r"\w+", names)}
+    return frozenset(filter(Path.is_file, candidates))

@@ -1,0 +1,41 @@
+"""The list of methods. A new method is its module and one line here."""
+
+from importlib import import_module
+from typing import Any, Literal, NamedTuple
+
+from hepmva.errors import HepmvaError, suggest
+
+Task = Literal["classification", "regression", "unsupervised"]
+
+
+class Method(NamedTuple):
+    """Where a method lives under `hepmva.methods`, and the name of its class for each task."""
+
+    module: str
+    classification: str | None = None
+    regression: str | None = None
+    unsupervised: str | None = None
+
+
+METHODS = {
+    "bdt": Method("trees.boosting", "GradientBoostingClassifier"),
+    "fisher": Method("linear.fisher", "FisherDiscriminant"),
+}
+
+ESTIMATOR_MODULES = {
+    class_name: f"hepmva.methods.{module}"
+    for module, *class_names in METHODS.values()
+    for class_name in class_names
+    if class_name
+}
+
+
+def estimator_class(name: str, task: Task) -> Any:
+    """Return the class that ``--method name`` means for this task."""
+    if name not in METHODS:
+        raise HepmvaError(f"There is no method {name!r}. {suggest(name, METHODS, most=40)}")
+    class_name = getattr(METHODS[name], task)
+    if class_name is None:
+        able = ", ".join(key for key, method in METHODS.items() if getattr(method, task))
+        raise HepmvaError(f"Method {name!r} cannot do {task} studies. These can: {able}.")
+    return getattr(import_module(ESTIMATOR_MODULES[class_name]), class_name)

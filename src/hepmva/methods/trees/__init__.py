@@ -1,0 +1,1 @@
+"""Every tree method, on one histogram engine."""

@@ -1,0 +1,40 @@
+"""What every fitted form is: a frozen record of plain arrays that can score a matrix."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Inputs = NDArray[np.floating]
+
+# The classes that a model file may name, by the kind written in the file.
+FORM_CLASSES = {
+    "forest": "hepmva.models.forest:Forest",
+    "linear": "hepmva.models.linear:Linear",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Form(ABC):
+    """A fitted function of ``n_inputs`` numbers.
+
+    Fields hold numeric arrays, numbers, text, None, other forms or tuples of these, so the model
+    file needs no code per form. ``__post_init__`` raises `HepmvaError` if the arrays do not fit
+    together: they may come from a damaged file, and kernels trust them.
+    """
+
+    n_inputs: int
+
+    @abstractmethod
+    def predict(self, X: Inputs, n_jobs: int | None = None) -> Floats:
+        """Score a float32 or float64 matrix in which NaN means missing.
+
+        The shape is ``(n,)`` for one target or for two classes (the probability of the second),
+        and ``(n, k)`` otherwise.
+        """
+
+    def extras(self, X: Inputs, n_jobs: int | None = None) -> dict[str, NDArray]:
+        """Return further per-row results by name, such as ``cluster`` or ``error``."""
+        return {}

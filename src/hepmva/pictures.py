@@ -1,0 +1,82 @@
+"""Plain data that methods and judges hand to the report, which alone knows how to draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True, kw_only=True)
+class Picture:
+    """Anything the report can show. The caption says how to read it."""
+
+    title: str
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Series:
+    """One line, set of points or histogram outline (whose ``x`` holds the bin edges)."""
+
+    label: str
+    x: ArrayLike
+    y: ArrayLike
+    style: Literal["line", "points", "steps"] = "line"
+    error: ArrayLike | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Curves(Picture):
+    """Series on shared axes, with an optional vertical line at ``mark_x``."""
+
+    x_label: str
+    y_label: str
+    series: Sequence[Series]
+    log_x: bool = False
+    log_y: bool = False
+    mark_x: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bars(Picture):
+    """One labelled horizontal bar per value, in the order given."""
+
+    labels: Sequence[str]
+    values: ArrayLike
+    value_label: str
+    errors: ArrayLike | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matrix(Picture):
+    """A coloured grid of numbers with named rows and columns."""
+
+    rows: Sequence[str]
+    columns: Sequence[str]
+    values: ArrayLike
+    value_label: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table(Picture):
+    """Rows of text and numbers, such as a list of rules."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str | float]]
+
+
+@dataclass(frozen=True)
+class TreeNode:
+    """A box of a drawn tree. ``shade`` (0 to 1) colours it; a split has (yes, no) children."""
+
+    text: str
+    shade: float
+    children: tuple["TreeNode", ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreeDiagram(Picture):
+    """A decision tree, already cut to a depth that can be read."""
+
+    root: TreeNode
