@@ -1,0 +1,1 @@
+"""Side-by-side timings. Each module's ``run()`` races hepmva against its peers."""

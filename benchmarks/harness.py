@@ -1,0 +1,76 @@
+"""Time hepmva beside its peers, in one process and on equal threads, and print the verdict.
+
+Example:
+    race(
+        "fit 30k x 28",
+        {"hepmva": lambda: ours.fit(X, y), "LightGBM": lambda: theirs.fit(X, y)},
+        target=3,
+        quality=lambda model: roc_auc(y_test, model.predict_proba(X_test)[:, 1]),
+    )
+"""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+PUBLIC_DATA = Path(os.environ.get("HEPMVA_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def best_time(work: Callable[[], Any], budget: float = 2.0, most: int = 5) -> tuple[float, Any]:
+    """Return the shortest of up to ``most`` runs, repeated while under ``budget`` seconds."""
+    times: list[float] = []
+    while len(times) < most and sum(times) < budget:
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def race(
+    title: str,
+    contenders: dict[str, Callable[[], Any]],
+    target: float | dict[str, float],
+    quality: Callable[[Any], float] | None = None,
+    threads: int = 1,
+) -> dict[str, float]:
+    """Print and return each contender's seconds. The first contender is hepmva.
+
+    Warm hepmva up on a small input first, so that compilation is not timed.
+
+    Args:
+        title: what is timed.
+        contenders: by name, a function that does the work.
+        target: the wanted speed-up over the fastest peer, or over each named peer.
+        quality: a figure of merit of a contender's result, shown beside its time.
+        threads: the limit for BLAS and OpenMP. Contenders set their own ``n_jobs`` to match.
+    """
+    print(f"\n{title}, {threads} thread{'s' * (threads > 1)}", flush=True)
+    seconds = {}
+    for name, work in contenders.items():
+        with threadpool_limits(threads):
+            seconds[name], result = best_time(work)
+        merit = f"  quality {quality(result):.4f}" if quality else ""
+        print(f"  {name:<24}{seconds[name]:>9.3f} s{merit}", flush=True)
+    ours, *peers = seconds
+    targets = target if isinstance(target, dict) else {min(peers, key=seconds.get): target}
+    for peer, wanted in targets.items():
+        ratio = seconds[peer] / seconds[ours]
+        verdict(f"{ratio:.2f}x {peer}", f"{wanted:g}x", ratio >= wanted)
+    return seconds
+
+
+def verdict(measured: str, target: str, met: bool) -> None:
+    """Print a figure beside its target."""
+    print(f"  => {measured} (target {target}): {'met' if met else 'MISSED'}", flush=True)
+
+
+def public_file(name: str) -> Path | None:
+    """Return the path of a public data file, or say that it is absent and return None."""
+    if (PUBLIC_DATA / name).exists():
+        return PUBLIC_DATA / name
+    print(f"  skipped: {name} is not in {PUBLIC_DATA}; set HEPMVA_DATA.")
+    return None
