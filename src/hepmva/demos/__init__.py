@@ -1,0 +1,33 @@
+"""Shipped studies that run end to end. Importing this loads nothing heavy."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hepmva.errors import HepmvaError, suggest
+
+if TYPE_CHECKING:
+    from hepmva.study.schema import Study
+
+DEFAULT_DEMO = "hzz4l"
+
+# Each name is a module here, with ``write_input(path)`` and ``study(path)``.
+DEMOS = {
+    "hzz4l": "Higgs to four leptons against ZZ, from Pythia events with jagged leptons",
+    "gaussians": "two Gaussian classes, with each method compared with the exact optimum",
+    "calorimeter": "energy regression in a non-compensating calorimeter, against the raw sum",
+    "showers": "14 correlated targets: joint models against 14 separate ones",
+}
+
+
+def demo_study(name: str, folder: str | os.PathLike[str]) -> "Study":
+    """Write the demo's input to ``folder/<name>.root``, and return its study, not yet run."""
+    from hepmva.demos.files import place_input
+
+    if name not in DEMOS:
+        raise HepmvaError(f"There is no demo {name!r}. {suggest(name, DEMOS)}")
+    demo = import_module(f"hepmva.demos.{name}")
+    path = Path(folder).absolute() / f"{name}.root"
+    place_input(demo.write_input, path)
+    return demo.study(path)
