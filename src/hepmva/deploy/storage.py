@@ -1,0 +1,54 @@
+"""`save` and `load`."""
+
+import os
+from typing import Any
+
+from hepmva.deploy.model import Model
+from hepmva.errors import HepmvaError
+from hepmva.expressions import Expression
+from hepmva.models.chain import Chain, Task
+from hepmva.models.file import read_chain, write_chain
+from hepmva.models.form import Form
+from hepmva.models.recipe import Recipe, Variable
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Load a ``.mva`` file. Nothing in it is run as code."""
+    return Model(read_chain(path))
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted hepmva estimator, or a `Model`, to a ``.mva`` file."""
+    if isinstance(model, str | os.PathLike):
+        raise HepmvaError("The model comes first: hepmva.save(model, path).")
+    write_chain(model.chain if isinstance(model, Model) else estimator_chain(model), path)
+
+
+def estimator_chain(estimator: Any) -> Chain:
+    """Return the chain of a fitted estimator. Its columns' names are literal, not expressions."""
+    method, form = type(estimator).__name__, getattr(estimator, "form_", None)
+    if not isinstance(form, Form):
+        raise HepmvaError(f"Cannot save this {method}. Give a hepmva estimator, after its fit().")
+    names = getattr(estimator, "feature_names_in_", [f"x{i}" for i in range(form.n_inputs)])
+    labels = getattr(estimator, "categories_", {})
+    variables = tuple(
+        Variable(Expression.column(str(name)), labels=labels.get(position))
+        for position, name in enumerate(names)
+    )
+    options = estimator.get_params(deep=False) if hasattr(estimator, "get_params") else {}
+    options.pop("n_jobs", None)  # It changes no model, so it must change no file.
+    return Chain(
+        Recipe(variables, per_object=False),
+        (form,),
+        _task(estimator),
+        classes=tuple(map(str, getattr(estimator, "classes_", ()))),
+        priors=tuple(map(float, getattr(estimator, "class_prior_", ()))),
+        provenance={"method": method, "options": options},
+    )
+
+
+def _task(estimator: Any) -> Task:
+    if hasattr(estimator, "classes_"):
+        return "classification"
+    tags = estimator.__sklearn_tags__() if hasattr(estimator, "__sklearn_tags__") else None
+    return "regression" if tags is None or tags.estimator_type == "regressor" else "unsupervised"
