@@ -17,18 +17,26 @@ class Picture:
 
 @dataclass(frozen=True)
 class Series:
-    """One line, set of points or histogram outline (whose ``x`` holds the bin edges)."""
+    """One line, set of points or histogram ("steps" or "filled", whose ``x`` holds bin edges).
+
+    ``colour`` is a place in the palette, for series that belong together. A series with an empty
+    label stays out of the legend.
+    """
 
     label: str
     x: ArrayLike
     y: ArrayLike
-    style: Literal["line", "points", "steps"] = "line"
+    style: Literal["line", "dashed", "points", "steps", "filled"] = "line"
     error: ArrayLike | None = None
+    colour: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Curves(Picture):
-    """Series on shared axes, with an optional vertical line at ``mark_x``."""
+    """Series on shared axes, with optional guide lines at ``mark_x`` and ``mark_y``.
+
+    ``x_names`` labels the positions 0, 1, 2... of an axis of categories.
+    """
 
     x_label: str
     y_label: str
@@ -36,6 +44,10 @@ class Curves(Picture):
     log_x: bool = False
     log_y: bool = False
     mark_x: float | None = None
+    mark_y: float | None = None
+    x_range: tuple[float, float] | None = None
+    y_range: tuple[float, float] | None = None
+    x_names: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +68,27 @@ class Matrix(Picture):
     columns: Sequence[str]
     values: ArrayLike
     value_label: str
+    value_range: tuple[float, float] | None = None
+    row_label: str = ""
+    column_label: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Density(Picture):
+    """A two-dimensional histogram, ``values[y bin, x bin]``. ``diagonal`` draws the line y = x.
+
+    ``y_names`` labels the positions 0, 1, 2... of an axis of categories.
+    """
+
+    x_edges: ArrayLike
+    y_edges: ArrayLike
+    values: ArrayLike
+    x_label: str
+    y_label: str
+    value_label: str
+    log_values: bool = False
+    diagonal: bool = False
+    y_names: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
