@@ -1,0 +1,185 @@
+"""Find the table in a text file: its delimiter, its header, and what stands above them."""
+
+import csv
+import re
+import tempfile
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import duckdb
+from fsspec.compression import compr
+from fsspec.utils import infer_compression
+
+from hepmva.data.source import Kind
+from hepmva.data.text_cells import is_missing, is_number
+from hepmva.errors import HepmvaError
+
+SPACES = " "  # As a delimiter: any run of blanks.
+LONGEST_LINE = 2**22
+_HEAD_LINES = 200
+
+
+@dataclass(frozen=True)
+class Layout:
+    """``names`` has an empty text for an unnamed column. ``kinds`` are those the file declares."""
+
+    names: list[str]
+    lines_before_data: int
+    delimiter: str
+    quote: str = '"'
+    escape: str | None = None
+    comment: str = "#"
+    kinds: dict[str, Kind] = field(default_factory=dict)
+
+
+class _Row(NamedTuple):
+    line: int
+    text: str
+    cells: list[str]
+
+
+def open_text(path: Path) -> IO[str]:
+    import io
+
+    raw = compr[infer_compression(path.name)](path.open("rb"), mode="rb")
+    return io.TextIOWrapper(raw, encoding="utf-8-sig")
+
+
+def read_line(file: IO[str], path: Path) -> str:
+    line = file.readline(LONGEST_LINE)
+    if len(line) == LONGEST_LINE or "\0" in line:
+        raise HepmvaError(
+            f"{path} is not a text table: it has binary data, or a line of over {LONGEST_LINE:,} "
+            "characters. Give a ROOT, Parquet, HDF5, ARFF or UTF-8 CSV file."
+        )
+    return line
+
+
+def split_cells(line: str, delimiter: str, quote: str = '"') -> list[str]:
+    if delimiter == SPACES:
+        line = line.replace("\t", " ").strip()
+    rows = csv.reader([line], delimiter=delimiter, quotechar=quote, skipinitialspace=True)
+    return [cell.strip() for cell in next(rows)]
+
+
+def sniff_layout(path: Path) -> Layout:
+    lines, comments = _head(path)
+    if not lines:
+        raise HepmvaError(f"{path} holds no table: it has only blank lines and comments.")
+    delimiter, quote = _dialect(list(lines.values()))
+    rows = [_Row(line, text, split_cells(text, delimiter, quote)) for line, text in lines.items()]
+    rows = [row for row in rows if any(row.cells)] or rows
+    width = _usual_width([row.cells for row in rows])
+    first_data = _first_data_row(rows, width)
+    above = rows[:first_data]
+
+    headers = [(row.line, names) for row in above if (names := _names(row, width, delimiter))]
+    if len(headers) > 1:
+        raise HepmvaError(
+            f"Lines {headers[0][0]} and {headers[1][0]} of {path} could both be the header. Keep "
+            "one line of column names: remove titles, units and stray words, or put # before them."
+        )
+    if above and (not headers or any(_is_all_numbers(row) for row in above[: len(above) - 1])):
+        raise HepmvaError(
+            f"Line {above[-1].line} of {path} has {len(above[-1].cells)} cell(s), but most rows "
+            f"have {width}. The header and every row need one cell per column; put quotes around "
+            "a cell that holds the delimiter."
+        )
+    if headers:
+        return Layout(headers[0][1], headers[0][0], delimiter, quote)
+    # numpy.savetxt writes the header as a comment.
+    start = rows[0].line - 1
+    names = split_cells(comments.get(start, "").lstrip("# \t") or '""', delimiter, quote)
+    if len(names) != width or len(set(names)) != width or any(map(is_number, names)):
+        names = [""] * width
+    return Layout(names, start, delimiter, quote)
+
+
+def _head(path: Path) -> tuple[dict[int, str], dict[int, str]]:
+    """Return the first lines with content and the comments among them, by line number."""
+    lines: dict[int, str] = {}
+    comments: dict[int, str] = {}
+    with open_text(path) as file:
+        number = size = 0
+        while len(lines) < _HEAD_LINES and size < LONGEST_LINE and (line := read_line(file, path)):
+            number += 1
+            if not lines and line.count('"') % 2 and re.search(r'(^|[,;\t])"', line):
+                line, number = line + read_line(file, path), number + 1  # A name on two lines.
+            if re.match(r"\s*#(?![,;\t]|N/A)|sep=.$", line):
+                comments = comments if lines else {number: line.rstrip("\n")}
+            elif line.strip():
+                lines[number] = line.rstrip("\n").replace("\n", " ")
+                size += len(line)
+    return lines, comments
+
+
+def _dialect(lines: list[str]) -> tuple[str, str]:
+    """Return the delimiter and the quote character."""
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
+        sample = Path(folder, "sample.csv")
+        sample.write_text("\n".join(lines[len(lines) // 4 :]) + "\n", encoding="utf-8")
+        query = "select Delimiter, Quote from sniff_csv(?, null_padding=true, all_varchar=true)"
+        try:
+            sniffed, quote = database.execute(query, [str(sample)]).fetchall()[0]
+        except duckdb.Error:
+            sniffed, quote = ",", '"'
+    quote = "'" if quote == "'" else '"'
+    # The sniffer takes decimal commas for delimiters, and does not know of aligned columns.
+    for delimiter in (";", "\t"):
+        if all(len(split_cells(line, delimiter, quote)) > 1 for line in lines):
+            return delimiter, quote
+    for delimiter in (sniffed, SPACES):
+        rows = [split_cells(line, delimiter, quote) for line in lines]
+        if _usual_width(rows) > 1:
+            return delimiter, quote
+    return ",", quote
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    """Return the commonest number of cells; of equals the later, since titles come first."""
+    return Counter(map(len, reversed(rows))).most_common(1)[0][0]
+
+
+def _first_data_row(rows: list[_Row], width: int) -> int:
+    full = [index for index, row in enumerate(rows) if len(row.cells) == width]
+    later = [rows[index].cells for index in full[len(full) // 2 :]]
+    numeric = [
+        position
+        for position, cells in enumerate(zip(*later, strict=True))
+        if 2 * sum(map(is_number, cells)) > sum(not is_missing(cell) for cell in cells)
+    ]
+    for index in full:
+        cells = [rows[index].cells[position] for position in numeric]
+        if index == 0 and _is_numbered_header(cells, later, numeric):
+            continue
+        if any(map(is_number, cells)) and all(is_number(c) or is_missing(c) for c in cells):
+            return index
+    # Nothing tells names from text, so the first filled row is the header.
+    filled = (index for index in full if 2 * sum(map(bool, rows[index].cells)) > width)
+    return next(filled, full[0]) + 1
+
+
+def _is_numbered_header(cells: list[str], later: list[list[str]], numeric: list[int]) -> bool:
+    """pandas calls unnamed columns 0, 1, 2..., which above decimals cannot be data."""
+    numbers = [cell for cell in cells if cell]
+    has_decimals = any("." in row[position] for row in later for position in numeric)
+    return has_decimals and len(numbers) > 1 and numbers == list(map(str, range(len(numbers))))
+
+
+def _is_all_numbers(row: _Row) -> bool:
+    return len(row.cells) > 1 and all(map(is_number, row.cells))
+
+
+def _names(row: _Row, width: int, delimiter: str) -> list[str] | None:
+    """Return the names in a row above the data, or None if it is a title."""
+    cells = list(row.cells)
+    if delimiter == SPACES and len(cells) > width:  # Names with single spaces in them.
+        cells = re.split(r"\s{2,}|\t", row.text.strip())
+    while len(cells) > width and not cells[-1]:
+        cells.pop()
+    n_filled = sum(map(bool, cells))
+    if len(cells) == width and (2 * n_filled > width or (n_filled == width - 1 and cells[-1])):
+        return cells
+    return None
