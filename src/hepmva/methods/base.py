@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,13 +10,21 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from hepmva.errors import HepmvaError
-from hepmva.methods.columns import categorical_mask, encode_labels, find_labels
+from hepmva.methods.blas import serial_blas
+from hepmva.methods.columns import categorical_mask, column_names, find_labels, to_matrix
 from hepmva.methods.events import Events, unit_weights
 from hepmva.models.form import Floats, Form, Inputs
 from hepmva.pictures import Picture
+
+# For ``_parameter_constraints``: the options that mean the same in every method that has them.
+SHARED_OPTIONS: dict[str, Any] = {
+    "categorical_features": [None, "array-like"],
+    "n_jobs": [None, Integral],
+    "random_state": ["random_state"],
+}
 
 
 class Estimator(BaseEstimator, ABC):
@@ -39,6 +48,7 @@ class Estimator(BaseEstimator, ABC):
         y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        variables: Sequence[str] | None = None,
     ) -> Self:
         """Train on events with signed weights.
 
@@ -47,17 +57,23 @@ class Estimator(BaseEstimator, ABC):
             y: the classes or targets.
             sample_weight: negative weights subtract, and their overall scale does not matter.
             groups: event keys. Rows of one event stay together in every inner split.
+            variables: names for the columns, if ``X`` is a plain array.
         """
         self.check_options()
+        vars(self).pop("form_", None)  # A refit that fails must not leave half of the old model.
         self.categories_ = find_labels(X)
-        matrix = self._matrix(X, reset=True)
+        matrix = to_matrix(X, self.categories_)
+        self._remember_columns(column_names(X) if variables is None else variables, matrix)
         weights = _checked_weights(sample_weight, len(matrix))
         if y is None and self.__sklearn_tags__().target_tags.required:
             raise HepmvaError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         present = slice(None) if weights.all() else weights != 0
-        targets = self._targets(y, weights, present)
+        try:
+            targets = self._targets(y, weights, present)
+        except ValueError as error:
+            raise HepmvaError(str(error)) from None
         keys = None if groups is None else _checked_keys(groups, len(matrix))[present]
         declared = getattr(self, "categorical_features", None)
         events = Events(
@@ -67,9 +83,11 @@ class Estimator(BaseEstimator, ABC):
             groups=keys,
             n_classes=len(getattr(self, "classes_", ())),
             categorical=categorical_mask(declared, self._variable_names(), self.categories_),
+            names=tuple(self._variable_names()),
         )
         self.notes_: list[str] = []
-        self.form_ = self._train(events)
+        with serial_blas():
+            self.form_ = self._train(events)
         return self
 
     def check_options(self) -> None:
@@ -81,8 +99,8 @@ class Estimator(BaseEstimator, ABC):
 
     def pictures(self, variables: Sequence[str] | None = None) -> list[Picture]:
         """Return what this method adds to a report, as plain data."""
-        check_is_fitted(self, "form_")
-        return self._pictures(variables or self._variable_names())
+        check_is_fitted(self)
+        return self._pictures(self._variable_names() if variables is None else list(variables))
 
     @abstractmethod
     def _train(self, events: Events) -> Form:
@@ -93,14 +111,30 @@ class Estimator(BaseEstimator, ABC):
 
     def _targets(self, y: Any, weights: Floats, present: slice | NDArray) -> NDArray:
         """Check ``y`` and return it for the rows that are present, as `Events` wants it."""
+        _check_positive_sum(weights)
         return np.empty((len(weights), 0))[present]
 
-    def _matrix(self, X: Any, reset: bool = False) -> Inputs:
-        if not reset:
-            check_is_fitted(self, "form_")
-        X = encode_labels(X, self.categories_)
-        dtypes = (np.float64, np.float32)
-        return validate_data(self, X, reset=reset, dtype=dtypes, ensure_all_finite=False)
+    def _remember_columns(self, names: Sequence[Any] | None, matrix: Inputs) -> None:
+        self.n_features_in_ = matrix.shape[1]
+        vars(self).pop("feature_names_in_", None)
+        if names is None or not all(isinstance(name, str) for name in names):
+            return
+        if len(names) != self.n_features_in_:
+            raise HepmvaError(
+                f"variables has {len(names)} names. Give one per column: {self.n_features_in_}."
+            )
+        self.feature_names_in_ = np.array(names, object)
+
+    def _matrix(self, X: Any) -> Inputs:
+        """Return rows to score as a matrix, with the columns that training had."""
+        check_is_fitted(self)
+        matrix = to_matrix(X, self.categories_, getattr(self, "feature_names_in_", None))
+        if matrix.shape[1] != self.n_features_in_:
+            raise HepmvaError(
+                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Give the columns of the training."
+            )
+        return matrix
 
     def _score(self, X: ArrayLike) -> Floats:
         matrix = self._matrix(X)
@@ -112,6 +146,9 @@ class Estimator(BaseEstimator, ABC):
 
     def _seed(self) -> int:
         return int(check_random_state(getattr(self, "random_state", 0)).randint(2**31))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "form_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -132,7 +169,9 @@ class Classifier(ClassifierMixin, Estimator):
         return self.classes_[most_probable]
 
     def _targets(self, y: Any, weights: Floats, present: slice | NDArray) -> NDArray:
-        labels = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        labels = column_or_1d(
+            check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True
+        )
         check_consistent_length(labels, weights)
         labels = labels[present]
         self.classes_ = np.unique(labels)
@@ -144,10 +183,12 @@ class Classifier(ClassifierMixin, Estimator):
             )
         numbers = np.searchsorted(self.classes_, labels).astype(np.int32)
         sums = np.bincount(numbers, weights[present])
-        if sums.min() <= 0:
+        cancelled = np.flatnonzero(_cancels(sums, np.bincount(numbers, np.abs(weights[present]))))
+        if len(cancelled):
             raise HepmvaError(
-                f"The weights of class {self.classes_[sums.argmin()]} sum to {sums.min():.6g}. "
-                "Each class needs a positive sum: check its weights, or add events."
+                f"The weights of class {self.classes_[cancelled[0]]} sum to "
+                f"{sums[cancelled[0]]:.6g}. Each class needs a positive sum: check its weights, "
+                "or add events."
             )
         self.class_prior_ = sums / sums.sum()
         return numbers
@@ -173,11 +214,7 @@ class Regressor(RegressorMixin, Estimator):
         if not self.__sklearn_tags__().target_tags.multi_output:
             targets = column_or_1d(targets, warn=True)
         check_consistent_length(targets, weights)
-        if weights.sum() <= 0:
-            raise HepmvaError(
-                f"The weights sum to {weights.sum():.6g}. Training needs a positive sum: "
-                "check sample_weight, or add events."
-            )
+        _check_positive_sum(weights)
         self._target_shape = targets.shape[1:]
         return targets.reshape(len(targets), -1)[present]
 
@@ -199,6 +236,19 @@ def _checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     if not weights.any():
         raise HepmvaError("Every sample_weight is zero, so there is nothing to train on.")
     return weights
+
+
+def _cancels(net: Any, gross: Any) -> Any:
+    """Tell whether a sum of weights is negative, or zero within the rounding of `unit_weights`."""
+    return net <= 1e-7 * gross
+
+
+def _check_positive_sum(weights: Floats) -> None:
+    if _cancels(weights.sum(), np.abs(weights).sum()):
+        raise HepmvaError(
+            f"The weights sum to {weights.sum():.6g}. Training needs a positive sum: "
+            "check sample_weight, or add events."
+        )
 
 
 def _checked_keys(groups: ArrayLike, n_rows: int) -> NDArray[np.uint64]:

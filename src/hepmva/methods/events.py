@@ -20,6 +20,7 @@ class Events:
         groups: event keys, if known. Rows that share one stay together in every inner split.
         n_classes: 0 unless this is a classification.
         categorical: which columns hold category codes instead of ordered numbers.
+        names: the columns' names, for messages; empty if they have none.
     """
 
     X: Inputs
@@ -28,9 +29,19 @@ class Events:
     groups: NDArray[np.uint64] | None
     n_classes: int
     categorical: NDArray[np.bool_]
+    names: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.X)
+
+    def name(self, column: int) -> str:
+        """Return what a message should call this column."""
+        return self.names[column] if self.names else f"x{column}"
+
+    def class_shares(self) -> Floats:
+        """Return each class's share of the net weight."""
+        sums = np.bincount(self.y, self.weights, self.n_classes)
+        return sums / sums.sum()
 
     def take(self, rows: NDArray) -> "Events":
         """Return a copy with only these rows."""
@@ -67,4 +78,12 @@ def unit_weights(weights: Floats) -> Floats:
     """
     relative = weights / np.abs(weights).max()
     relative *= np.abs(relative).sum() / np.square(relative).sum()
-    return relative.astype(np.float32).astype(np.float64)
+    rounded = relative.astype(np.float32)
+    vanished = (rounded == 0) & (weights != 0)
+    rounded[vanished] = np.copysign(np.finfo(np.float32).tiny, weights[vanished])
+    return rounded.astype(np.float64)
+
+
+def effective_size(weights: Floats) -> float:
+    """Return (Σw)² / Σw²: how many events of equal weight would measure as precisely."""
+    return float(weights.sum() ** 2 / np.square(weights).sum())

@@ -13,6 +13,8 @@ Inputs = NDArray[np.floating]
 FORM_CLASSES = {
     "forest": "hepmva.models.forest:Forest",
     "linear": "hepmva.models.linear:Linear",
+    "pipeline": "hepmva.models.pipeline:Pipeline",
+    "preparation": "hepmva.models.preparation:Preparation",
 }
 
 

@@ -1,0 +1,1 @@
+"""Discriminants and regressions whose margins are sums of terms."""
