@@ -79,7 +79,7 @@ def shared_collection(collections: Sequence[Collection | None]) -> Collection | 
     return first
 
 
-def offsets_of(counts: NDArray[np.integer]) -> Offsets:
+def offsets_of(counts: NDArray) -> Offsets:
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
