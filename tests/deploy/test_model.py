@@ -99,6 +99,14 @@ def test_a_keyed_model_insists_on_its_key():
         model.predict({"a": [1], "b": [2]})
 
 
+def test_folds_by_entry_are_not_guessed():
+    model = toy_model(n_folds=4, fold="Entry$")
+    for call in (model.predict, model.apply):
+        with pytest.raises(HepmvaError, match="first_entry"):
+            call(EVENTS)
+    assert model.apply(EVENTS, first_entry=7).folds[:3].tolist() == [3, 0, 1]
+
+
 def test_a_missing_value_touches_only_its_row_and_is_counted():
     model, a = toy_model(), EVENTS["a"].copy()
     a[7] = np.nan

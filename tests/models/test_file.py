@@ -4,6 +4,7 @@ import json
 import pickle
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,6 +81,15 @@ def test_nested_forms_and_every_kind_of_field(path):
     for loaded, saved in zip(chain.forms[0].anything[0], arrays, strict=True):
         assert_array_equal(loaded, saved, strict=True)
         assert loaded.flags.writeable  # Else numba would compile every kernel a second time.
+
+
+def test_a_stored_file_of_format_1_keeps_its_folds_and_scores(path):
+    chain = read_chain(Path(__file__).with_name("format-1.mva"))
+    columns = {"a": [1, -999, 3], "b": [2, 2, -7], "c d": [4, 4, 4], "run": [1] * 3}
+    scores = chain.apply(columns | {"event": np.array([2, 5, 2**64 - 1], np.uint64)}, 3)
+    assert scores.folds.tolist() == [0, 1, 0]
+    assert (scores.score - 1e6 * scores.folds).tolist() == [15, -10, -20]
+    assert scores.passed.tolist() == [True, False, False]
 
 
 def test_saving_again_gives_the_same_bytes(path, tmp_path):

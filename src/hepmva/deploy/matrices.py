@@ -82,7 +82,7 @@ def _hashed(recipe: Recipe, X: Inputs) -> Keys:
 
 def _event_columns(event: Any, names: tuple[str, ...], n_rows: int) -> Mapping[str, Any]:
     if not names:
-        raise HepmvaError("This model's folds go by Entry$, so give it named columns, in order.")
+        return {}
     if event is None or (len(names) > 1 and not isinstance(event, Mapping)):
         shown = ", ".join(f"{name!r}: ..." for name in names)
         wanted = f"<{names[0]}>" if len(names) == 1 else f"{{{shown}}}"

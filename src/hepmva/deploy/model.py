@@ -76,11 +76,21 @@ class Model:
         return {name: by_event(v) for name, v in self.chain.extras(X, folds, n_jobs).items()}
 
     def apply(
-        self, events: Any, *, rename: Mapping[str, str] | None = None, n_jobs: int | None = None
+        self,
+        events: Any,
+        *,
+        first_entry: int | None = None,
+        rename: Mapping[str, str] | None = None,
+        n_jobs: int | None = None,
     ) -> Scores:
-        """Return, for named columns, each row's score, fold and whether it passes the cut."""
+        """Return, for named columns, each row's score, fold and whether it passes the cut.
+
+        ``first_entry`` is the first event's ``Entry$``, for a model that uses it.
+        """
+        if first_entry is None:
+            _refuse_entry_folds(self.chain.recipe.folds)
         columns, n_events = _named_columns(self.chain.recipe, events, rename)
-        return self.chain.apply(columns, n_events, rename=rename, n_jobs=n_jobs)
+        return self.chain.apply(columns, n_events, first_entry or 0, rename=rename, n_jobs=n_jobs)
 
     def card(self) -> dict[str, Any]:
         """Return what the model is and needs, as JSON data."""
@@ -128,6 +138,7 @@ class Model:
         self, events: Any, event: Any, rename: Mapping[str, str] | None
     ) -> tuple[Inputs, Folds | None, Callable[[Any], Any]]:
         recipe = self._scoring
+        _refuse_entry_folds(recipe.folds)
         if not _has_names(events):
             if rename:
                 raise HepmvaError("rename= needs named columns, not a plain array.")
@@ -136,12 +147,20 @@ class Model:
         if event is not None:
             raise HepmvaError("event= is for plain arrays. In a table, the event key is a column.")
         columns, n_events = _named_columns(recipe, events, rename)
-        rows = recipe.rows(columns, n_events, rename=rename)
+        rows = recipe.rows(columns, n_events, rename=rename, with_keys=False)
         counts = rows.counts
         return (
             recipe.matrix(rows.values),
             rows.folds,
             lambda values: values if counts is None else pack(values, counts),
+        )
+
+
+def _refuse_entry_folds(rule: FoldRule) -> None:
+    if rule.uses_entry:
+        raise HepmvaError(
+            "This model's folds go by Entry$, which a table in memory does not tell. Use `hepmva "
+            "apply`, or give consecutive events of one file to model.apply(events, first_entry=...)."
         )
 
 

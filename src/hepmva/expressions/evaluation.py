@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from hepmva.errors import HepmvaError, suggest
 from hepmva.expressions.functions import FUNCTIONS
 from hepmva.expressions.nodes import Call, Column, Counter, Index, Node, Number, Reduction, Text
-from hepmva.expressions.operators import blanked, double, is_text
+from hepmva.expressions.operators import blanked, double, is_missing, is_text
 from hepmva.expressions.reductions import REDUCTIONS
 from hepmva.expressions.values import (
     Collection,
@@ -126,8 +126,11 @@ class _Evaluator:
             arguments = self.loop(node.arguments)
             objects = shared_collection([argument.collection for argument in arguments])
             arrays = [argument.spread(objects, self.chunk.n_events) for argument in arguments]
-            lists = objects or Collection(np.arange(self.chunk.n_events + 1), "")
-            self._reduced[id(node)] = Values(REDUCTIONS[node.function].operation(lists, *arrays))
+            if objects is None:  # As in ROOT, Jet_pt[1] is then a list of one jet, or of none.
+                present = ~is_missing(arrays[0])
+                objects = Collection(offsets_of(present), "")
+                arrays = [array[present] for array in arrays]
+            self._reduced[id(node)] = Values(REDUCTIONS[node.function].operation(objects, *arrays))
         return self._reduced[id(node)]
 
     def _indexed(self, target: Node, indices: Sequence[Node | None], keep_markers: bool) -> Values:

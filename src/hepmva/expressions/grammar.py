@@ -13,8 +13,8 @@ from hepmva.expressions.reductions import REDUCTIONS
 
 MAX_LENGTH = 20_000
 
-# C's precedence, with ^ above the signs. What TTreeFormula and C would group differently, such as
-# a%b*c and a<b==c, is left out, so that it needs parentheses.
+# C's precedence, with ^ above the signs. Where TTreeFormula groups in another way than C or
+# mathematics (a%b*c, a%b%c, a<b==c, a<<b+c, a^b^c) there is no rule, so parentheses are needed.
 _GRAMMAR = r"""
     start: [(NAME | QUOTED_NAME) ":="] choice
     ?choice: either | either "?" choice ":" choice -> choose
@@ -23,12 +23,14 @@ _GRAMMAR = r"""
     !?bit_or: bit_and | bit_or "|" bit_and -> binary
     !?bit_and: comparison | bit_and "&" comparison -> binary
     !?comparison: shift | shift ("<" | "<=" | ">" | ">=" | "==" | "!=") shift -> compare
-    !?shift: sum | sum ("<<" | ">>") sum -> binary
+    !?shift: sum | power ("<<" | ">>") power -> binary
     !?sum: remainder | sum ("+" | "-") remainder -> binary
-    !?remainder: product | remainder "%" signed -> binary
+    !?remainder: product | product "%" signed -> binary
     !?product: signed | product ("*" | "/") signed -> binary
-    !?signed: power | ("+" | "-" | "!" | "~") signed -> unary
-    !?power: indexed | indexed ("^" | "**") signed -> binary
+    !?signed: power | ("+" | "-") signed -> unary
+    !?power: inverted | inverted ("^" | "**") operand -> binary
+    !?operand: inverted | ("+" | "-") operand -> unary
+    !?inverted: indexed | ("!" | "~") operand -> unary
     ?indexed: atom | indexed "[" [choice] "]" -> index
     ?atom: NUMBER -> number
         | STRING -> string
@@ -52,7 +54,10 @@ _CURES = {
         ["<", "<=", ">", ">=", "==", "!="],
         "Each comparison needs two sides of its own: write a < x && x < b, or add parentheses.",
     ),
-    **dict.fromkeys(["*", "/", "<<", ">>"], "Add a value before it, or parentheses to group."),
+    **dict.fromkeys(
+        ["*", "/", "%", "^", "**", "<<", ">>", "+", "-"],
+        "Either a value is missing, or parentheses must say what is computed first.",
+    ),
     ",": "Commas only separate a function's arguments; decimals take a point.",
     ")": "A value or an opening parenthesis is missing before it.",
     **dict.fromkeys("\"'`", "Close the quotes."),

@@ -101,7 +101,7 @@ class Chain:
         n_jobs: int | None = None,
     ) -> Scores:
         """Score a chunk of events, which holds ``recipe.columns(rename=rename)``."""
-        rows = self.recipe.rows(columns, n_events, first_entry, rename=rename)
+        rows = self.recipe.rows(columns, n_events, first_entry, rename=rename, with_keys=False)
         X = self.recipe.matrix(rows.values)
         return Scores(
             score=self.score(X, rows.folds, n_jobs),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from hepmva.compute.hashing import hash_rows, mix64
 from hepmva.errors import HepmvaError
 from hepmva.expressions import Expression
+from hepmva.expressions.nodes import Counter, walk
 from hepmva.expressions.operators import is_text
 from hepmva.expressions.values import Offsets, without_markers
 
@@ -56,6 +57,12 @@ class FoldRule:
     @property
     def expressions(self) -> tuple[Expression, ...]:
         return self.key if self.expression is None else (*self.key, self.expression)
+
+    @property
+    def uses_entry(self) -> bool:
+        """Whether an event's fold depends on its place in its file."""
+        nodes = (node for part in self.expressions for node, _ in walk(part.tree))
+        return self.divides and Counter("Entry$") in nodes
 
     def of_keys(self, keys: Keys) -> Folds:
         """Return the fold of each key, for a rule without an expression."""

@@ -116,6 +116,7 @@ class Recipe:
         extras: Mapping[str, Expression] | None = None,
         extra_cut: Expression | None = None,
         rename: Mapping[str, str] | None = None,
+        with_keys: bool = True,
     ) -> Rows:
         """Evaluate a chunk of events. No row is dropped: `Rows.passed` says which pass the cuts.
 
@@ -126,6 +127,7 @@ class Recipe:
             extras: targets, spectators or further cuts for the same rows, by any name.
             extra_cut: a cut that only this sample has.
             rename: the varied column to read for each nominal name. Folds stay the nominal ones.
+            with_keys: if false, keys are left at zero unless the folds depend on them.
         """
         nominal = Chunk(columns, n_events, first_entry)
         chunk = Chunk(columns, n_events, first_entry, rename) if rename else nominal
@@ -144,7 +146,9 @@ class Recipe:
         passed = np.ones(len(values[0]), bool)
         for cut in filter(None, (self.cut, extra_cut)):
             passed &= passes(per_row(cut, self.missing))
-        if self.folds.key:
+        if not with_keys and (self.folds.expression is not None or not self.folds.divides):
+            keys = np.zeros(len(passed), np.uint64)
+        elif self.folds.key:
             parts = [_per_event(part, nominal).spread(None, n_events) for part in self.folds.key]
             keys = event_keys(parts, [part.name for part in self.folds.key])
             keys = Values(keys).spread(objects, n_events)
