@@ -160,7 +160,7 @@ def _refuse_entry_folds(rule: FoldRule) -> None:
     if rule.uses_entry:
         raise HepmvaError(
             "This model's folds go by Entry$, which a table in memory does not tell. Use `hepmva "
-            "apply`, or give consecutive events of one file to model.apply(events, first_entry=...)."
+            "apply`, or give consecutive events of a file to model.apply(events, first_entry=...)."
         )
 
 
