@@ -15,6 +15,7 @@ _SUBPACKAGES = ("metrics",)
 _MODULE_OF = ESTIMATOR_MODULES | {
     "HepmvaError": "hepmva.errors",
     "Model": "hepmva.deploy",
+    "apply": "hepmva.study.apply",
     "load": "hepmva.deploy",
     "save": "hepmva.deploy",
     "Study": "hepmva.study",

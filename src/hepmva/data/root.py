@@ -65,7 +65,7 @@ class RootSource(Source):
         if self._is_ttree:
             branch = branches[index]
             edges = branch.entry_offsets
-            is_flat = isinstance(branch.interpretation, uproot.AsDtype | uproot.AsStrings)
+            is_flat = type(branch.interpretation) in (uproot.AsDtype, uproot.AsStrings)
         else:
             branch, path, is_flat = table[path[0]], path[1:], False
             edges = [cluster.num_first_entry for cluster in table.cluster_summaries]
@@ -128,7 +128,10 @@ def _branch_leaves(branch: Any) -> list[tuple[FieldPath, Column]]:
         if type(interpretation) is uproot.AsDtype and not interpretation.to_dtype.names:
             dtype = interpretation.to_dtype
             return [((), Column(kind_of(dtype.base), len(dtype.shape)))]
-        found = leaves(interpretation.awkward_form(branch.file))
+        found = list(leaves(interpretation.awkward_form(branch.file)))
+        is_streamed = isinstance(interpretation, uproot.AsObjects)
+        if is_streamed and found[0][0] and not branch.typename.startswith("std::vector"):
+            return [((), Column("other"))]  # An unsplit object needs its class's own code.
         return [(path, column) for path, column in found if "@" not in "".join(path)]
     except Exception:  # uproot has many ways to say that it does not know a C++ class.
         return [((), Column("other"))]

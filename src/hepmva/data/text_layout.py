@@ -1,6 +1,7 @@
 """Find the table in a text file: its delimiter, its header, and what stands above them."""
 
 import csv
+import io
 import re
 import tempfile
 from collections import Counter
@@ -41,8 +42,6 @@ class _Row(NamedTuple):
 
 
 def open_text(path: Path) -> IO[str]:
-    import io
-
     raw = compr[infer_compression(path.name)](path.open("rb"), mode="rb")
     return io.TextIOWrapper(raw, encoding="utf-8-sig")
 
