@@ -20,6 +20,9 @@ class Method(NamedTuple):
 METHODS = {
     "bdt": Method("trees.boosting", "GradientBoostingClassifier"),
     "fisher": Method("linear.fisher", "FisherDiscriminant"),
+    "rgs": Method("cuts.random_grid", "RandomGridSearch"),
+    "genetic": Method("cuts.genetic", "GeneticCuts"),
+    "bump": Method("cuts.bump", "BumpHunter"),
 }
 
 ESTIMATOR_MODULES = {

@@ -11,6 +11,8 @@ Inputs = NDArray[np.floating]
 
 # The classes that a model file may name, by the kind written in the file.
 FORM_CLASSES = {
+    "boxes": "hepmva.models.cuts:Boxes",
+    "cuts": "hepmva.models.cuts:Cuts",
     "forest": "hepmva.models.forest:Forest",
     "linear": "hepmva.models.linear:Linear",
     "pipeline": "hepmva.models.pipeline:Pipeline",
