@@ -23,15 +23,35 @@ _IMPORT = re.compile(r"^from (hepmva[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE
 
 def kernel(function: Function) -> Function:
     """Compile ``function`` on first use. It releases the GIL, and 1/0 gives infinity."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
-    with suppress(RuntimeError):  # Nowhere is writable: compile in every process instead.
-        dispatcher._cache = _SourceKeyedCache(function)
-    return cast(Function, dispatcher)
+    return _cached(function)
+
+
+def lean_kernel(function: Function) -> Function:
+    """Compile a `kernel` that allocates nothing, and so need not count references to arrays.
+
+    Those counts are atomic, and make threads that share an array wait for each other.
+    """
+    return _cached(function, _nrt=False)
 
 
 def inline(function: Function) -> Function:
     """Compile a small helper into each kernel that calls it."""
     return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+
+
+def part(function: Function) -> Function:
+    """Compile a piece of a lean kernel into it. Python cannot call it, so it compiles faster."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy", **options)(function))
+
+
+def _cached(function: Function, **options: bool) -> Function:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
+        function
+    )
+    with suppress(RuntimeError):  # Nowhere is writable: compile in every process instead.
+        dispatcher._cache = _SourceKeyedCache(function)
+    return cast(Function, dispatcher)
 
 
 class _SourceKeyedCache(FunctionCache):

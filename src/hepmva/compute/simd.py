@@ -126,6 +126,43 @@ def add_lanes(_: Any, floats: Any) -> Any:
 
 
 @intrinsic
+def mask_bits(_: Any, mask: Any) -> Any:
+    """Return an integer whose bit k is lane k of a comparison, for up to 64 lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.bitcast(arguments[0], ir.IntType(mask.width)), ir.IntType(64))
+
+    return types.uint64(mask), emit
+
+
+@intrinsic
+def count_ones(_: Any, bits: Any) -> Any:
+    """Return the number of set bits in a 64-bit integer."""
+    return types.int64(bits), lambda context, builder, _, arguments: builder.ctpop(arguments[0])
+
+
+@intrinsic
+def float_from_bits(_: Any, bits: Any) -> Any:
+    """Read a 32-bit integer as a float32."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], ir.FloatType())
+
+    return types.float32(types.int32), emit
+
+
+@intrinsic
+def load_word(_: Any, array: Any, index: Any) -> Any:
+    """Return the eight bytes from ``array.flat[index]`` on as one integer."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = address(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(start, ir.IntType(64).as_pointer()), align=1)
+
+    return types.uint64(array, index), emit
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to bring ``array.flat[index]`` into the cache."""
 
@@ -165,6 +202,8 @@ def _define(operation: Callable[..., Any], for_integers: str, for_floats: str = 
 _define(operator.add, "add", "fadd")
 _define(operator.sub, "sub", "fsub")
 _define(operator.mul, "mul", "fmul")
+_define(operator.truediv, "sdiv", "fdiv")
 _define(operator.and_, "and_")
 _define(operator.eq, "==")
 _define(operator.gt, ">")
+_define(operator.lt, "<")

@@ -1,0 +1,145 @@
+"""The steps of growing a tree that threads share, and how they are handed out.
+
+One thread leads, and posts each job on a board. A job has one task per thread: a shard of the
+rows, or a share of the features. The leader takes over any task that its thread has not begun, so
+a helper that the system has put to sleep holds nobody up. Handing over takes under a microsecond.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hepmva.compute.atomics import acquire, release, replace, wait
+from hepmva.compute.jit import lean_kernel, part
+from hepmva.methods.trees.engine.fixed_point import draw
+from hepmva.methods.trees.engine.histograms import fill_histograms, finish_histogram
+from hepmva.methods.trees.engine.rows import partition, select_rows, sum_rows
+from hepmva.methods.trees.engine.splits import search_feature
+from hepmva.methods.trees.engine.state import Nodes, Objective, Sample, Scratch
+
+SELECT, PARTITION, FILL, SEARCH = range(4)
+
+# The board's first row describes the job. Each further row belongs to one task.
+BOARD_WIDTH = 16  # Rows do not share cache lines.
+JOB, KIND, NODE, SIBLING, SEED, GROWING = range(6)
+_CLAIMED, _DONE = range(2)
+
+
+class Work(NamedTuple):
+    """Everything that a tree's threads share."""
+
+    sample: Sample
+    objective: Objective
+    nodes: Nodes
+    scratch: Scratch
+    board: NDArray[np.int64]
+    shard_edges: NDArray[np.int64]
+    shard_sums: NDArray[np.int32]  # (shard, lane)
+    shares: NDArray[np.int32]  # (shard, feature, bin, lane): histograms while being filled.
+    histograms: NDArray[np.int32]  # (slot, feature, bin and lane): running sums.
+    wanted: NDArray[np.bool_]  # (side, feature): what to search for the node and its sibling.
+    splits: NDArray  # (side, feature)
+    split_sums: NDArray[np.int32]  # (side, feature, lane)
+    fraction: NDArray[np.float64]  # Of the eligible rows to grow on; one number.
+
+
+@lean_kernel
+def run_job(work: Work, kind: int, node: int, sibling: int) -> None:
+    """Post a job, work on it, and return when all its tasks are done."""
+    board = work.board
+    board[0, KIND], board[0, NODE], board[0, SIBLING] = kind, node, sibling
+    job = board[0, JOB] + 1
+    release(board, JOB, job)
+    for task in range(len(board) - 1):
+        _try_task(work, task, job)
+    for task in range(len(board) - 1):
+        n_spins = 0
+        while acquire(board[task + 1], _DONE) != job:
+            wait(n_spins)
+            n_spins += 1
+
+
+@lean_kernel
+def help_leader(work: Work, task: int, patience: int) -> None:
+    """Do one task of each job, until no tree has been growing for ``patience`` polls."""
+    seen = n_spins = 0
+    while n_spins < patience or acquire(work.board, GROWING):
+        job = acquire(work.board, JOB)
+        if job == seen:
+            wait(n_spins)
+            n_spins += 1
+        else:
+            _try_task(work, task, job)
+            seen, n_spins = job, 0
+
+
+@part
+def _try_task(work: Work, task: int, job: int) -> None:
+    status, posted = work.board[task + 1], work.board[0]
+    if replace(status, _CLAIMED, job - 1, job):
+        _do_task(work, task, posted[KIND], posted[NODE], posted[SIBLING])
+        release(status, _DONE, job)
+
+
+@lean_kernel
+def _do_task(work: Work, task: int, kind: int, node: int, sibling: int) -> None:
+    sample, nodes = work.sample, work.nodes
+    if kind == SELECT:
+        start, stop = work.shard_edges[task], work.shard_edges[task + 1]
+        rows, seed = sample.rows[0, start:stop], work.board[0, SEED]
+        count = select_rows(sample.eligible, work.fraction[0], seed, start, stop, rows)
+        nodes.spans[0, task, 0], nodes.spans[0, task, 1] = start, start + count
+        sum_rows(sample.sums, rows[:count], work.shard_sums[task])
+    elif kind == PARTITION:
+        partition_shard(sample, nodes, node, task)
+    elif kind == FILL:
+        span = nodes.spans[node, task]
+        rows = sample.rows[nodes.records[node].depth & 1, span[0] : span[1]]
+        fill_histograms(sample.by_row, sample.sums, rows, work.shares[task])
+    else:
+        n_features, n_tasks = len(sample.n_bins), len(work.shares)
+        for feature in range(n_features * task // n_tasks, n_features * (task + 1) // n_tasks):
+            filled = work.histograms[nodes.records[node].slot, feature]
+            rest = work.histograms[nodes.records[sibling].slot, feature]
+            rest = rest[: len(rest) * (sibling != node)]
+            finish_histogram(work.shares, feature, sample.n_bins[feature], filled, rest)
+            for side in range(2):
+                if work.wanted[side, feature]:
+                    search(work, task, sibling if side else node, side, feature)
+
+
+@part
+def partition_shard(sample: Sample, nodes: Nodes, node: int, shard: int) -> None:
+    """Give the children of ``node`` their rows of one shard."""
+    record, spans = nodes.records[node], nodes.spans
+    start, stop, level = spans[node, shard, 0], spans[node, shard, 1], record.depth & 1
+    middle = start + partition(
+        record,
+        sample.categorical[record.feature],
+        sample.by_column[record.feature],
+        sample.rows[level, start:stop],
+        sample.rows[1 - level, start:stop],
+    )
+    spans[record.left, shard, 0], spans[record.left, shard, 1] = start, middle
+    spans[record.left + 1, shard, 0], spans[record.left + 1, shard, 1] = middle, stop
+
+
+@part
+def search(work: Work, thread: int, node: int, side: int, feature: int) -> None:
+    """Put the node's best split on ``feature`` into ``work.splits[side]``."""
+    record, split = work.nodes.records[node], work.splits[side, feature]
+    histogram = work.histograms[max(record.slot, 0), feature]
+    split.feature = feature
+    search_feature(
+        work.sample,
+        work.objective,
+        work.scratch,
+        thread,
+        record,
+        work.nodes.spans[node],
+        histogram[: len(histogram) * (record.slot >= 0)],
+        np.int64(draw(work.board[0, SEED] + 1, (node << 24) + feature)),
+        split,
+        work.split_sums[side, feature],
+    )

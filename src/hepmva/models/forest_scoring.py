@@ -1,0 +1,221 @@
+"""Score a forest: small trees by byte compares over blocks, all others by a branch-free walk.
+
+Both add the trees in the same order, so they agree bit for bit.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hepmva.compute.jit import lean_kernel, part
+from hepmva.compute.threads import for_row_ranges
+from hepmva.models.byte_trees import (
+    BLOCK,
+    MAX_LEAVES,
+    MAX_THRESHOLDS,
+    STEP,
+    add_leaf_values,
+    find_slots,
+    set_step,
+    threshold_table,
+    to_bytes,
+)
+from hepmva.models.form import Floats, Inputs
+
+_FEWEST_ROWS_FOR_BLOCKS = 32
+_WALK_BLOCK = 4096  # Many events per tree, since a deep tree must be fetched from memory.
+_NODE = np.dtype(
+    [("threshold", "f8"), ("child", "u4"), ("feature", "u4"), ("set", "i4"), ("missing_right", "?"),
+     ("is_split", "?")],
+    align=True,
+)  # fmt: skip
+
+
+class _Walk(NamedTuple):
+    nodes: NDArray
+    set_starts: NDArray[np.int32]
+    categories: Floats
+
+
+class _BytePlan(NamedTuple):
+    features: NDArray[np.int64]  # Per column. A feature with many thresholds has several.
+    steps: NDArray
+    first_steps: NDArray[np.int64]  # Per tree, and the end. Tree t's slots start t further on.
+    slot_values: Floats
+
+
+class ForestScorer:
+    """A forest's arrays, laid out for speed."""
+
+    def __init__(self, forest: Any) -> None:
+        self._forest = forest
+        self._values = np.ascontiguousarray(forest.values)
+        largest_tree = np.diff(forest.roots, append=len(forest.feature)).max()
+        self._suits_bytes = largest_tree < 2 * MAX_LEAVES and len(forest.set_starts) == 1
+
+    def margins(self, X: Inputs, n_jobs: int | None) -> Floats:
+        forest = self._forest
+        margins = np.empty((len(forest.baseline), len(X)))
+        margins[:] = forest.baseline[:, None]
+
+        def by_bytes(start: int, stop: int) -> None:
+            codes = np.zeros((len(plan.features), BLOCK), np.int8)
+            slots = np.empty(BLOCK, np.uint8)
+            _add_by_bytes(X, start, stop, plan, table, forest.outputs, codes, slots, margins)
+
+        def by_walking(start: int, stop: int) -> None:
+            scratch = np.empty((2, min(stop - start, _WALK_BLOCK)), np.uint32)
+            trees = forest.roots, forest.outputs, self._values
+            _add_by_walking(X, start, stop, walk, *trees, scratch, margins)
+
+        if self._suits_bytes and len(X) >= _FEWEST_ROWS_FOR_BLOCKS:
+            plan, tables = self._byte_plan
+            table = tables[X.dtype]
+            for_row_ranges(by_bytes, len(X), n_jobs)
+        else:
+            walk = self._walk
+            for_row_ranges(by_walking, len(X), n_jobs, min_rows=512)
+        return np.ascontiguousarray(margins.T)
+
+    def leaves(self, X: Inputs, tree: int) -> NDArray[np.uint32]:
+        leaves, pending = np.empty(len(X), np.uint32), np.empty(len(X), np.uint32)
+        _find_leaves(X, 0, self._walk, int(self._forest.roots[tree]), leaves, pending)
+        return leaves
+
+    @cached_property
+    def _walk(self) -> _Walk:
+        forest = self._forest
+        nodes = np.empty(len(forest.feature), _NODE)
+        nodes["threshold"], nodes["child"] = forest.threshold, forest.child
+        nodes["feature"], nodes["is_split"] = forest.feature, forest.feature >= 0
+        nodes["set"], nodes["missing_right"] = forest.category_set, ~forest.missing_left
+        return _Walk(nodes, forest.set_starts, forest.categories)
+
+    @cached_property
+    def _byte_plan(self) -> tuple[_BytePlan, dict[np.dtype, Inputs]]:
+        forest = self._forest
+        columns, cuts = np.zeros((2, len(forest.feature)), np.int64)
+        features: list[int] = []
+        thresholds: list[Floats] = []
+        by_feature = np.argsort(forest.feature, kind="stable")
+        used, starts = np.unique(forest.feature[by_feature], return_index=True)
+        for feature, nodes in zip(used, np.split(by_feature, starts[1:]), strict=True):
+            if feature >= 0:
+                distinct, ranks = np.unique(forest.threshold[nodes], return_inverse=True)
+                columns[nodes] = len(features) + ranks // MAX_THRESHOLDS
+                cuts[nodes] = 1 + ranks % MAX_THRESHOLDS
+                for first in range(0, len(distinct), MAX_THRESHOLDS):
+                    features.append(feature)
+                    thresholds.append(distinct[first : first + MAX_THRESHOLDS])
+        is_split = forest.feature >= 0
+        first_steps = np.r_[0, np.cumsum(is_split)][np.r_[forest.roots, len(is_split)]]
+        steps = np.empty(first_steps[-1], STEP)
+        leaf_of_slot = np.empty(len(steps) + len(forest.roots), np.int64)
+        slots = np.zeros(len(is_split), np.int64)
+        _plan_steps(self._walk.nodes, forest.roots, columns, cuts, slots, steps, leaf_of_slot)
+        plan = _BytePlan(
+            np.array(features, np.int64), steps, first_steps, self._values[leaf_of_slot]
+        )
+        precisions = np.dtype(np.float32), np.dtype(np.float64)
+        return plan, {dtype: threshold_table(thresholds, dtype) for dtype in precisions}
+
+
+@lean_kernel
+def _plan_steps(
+    nodes: NDArray,
+    roots: NDArray,
+    columns: NDArray,
+    cuts: NDArray,
+    slots: NDArray,
+    steps: NDArray,
+    leaf_of_slot: NDArray,
+) -> None:
+    n_steps = 0
+    for tree in range(len(roots)):
+        first_step = n_steps
+        for index in range(roots[tree], roots[tree + 1] if tree + 1 < len(roots) else len(nodes)):
+            node, slot = nodes[index], slots[index]
+            if node.is_split:
+                set_step(steps[n_steps], columns[index], cuts[index], not node.missing_right, slot)
+                n_steps += 1
+                slots[node.child], slots[node.child + 1] = slot, n_steps - first_step
+            else:
+                leaf_of_slot[first_step + tree + slot] = node.child
+
+
+@lean_kernel
+def _add_by_bytes(
+    X: Inputs,
+    start: int,
+    stop: int,
+    plan: _BytePlan,
+    table: Inputs,
+    outputs: NDArray,
+    codes: NDArray,
+    slots: NDArray,
+    margins: Floats,
+) -> None:
+    for block in range(start, stop, BLOCK):
+        n_events = min(BLOCK, stop - block)
+        to_bytes(X, block, block + n_events, plan.features, table, codes, np.int64(0))
+        for tree in range(len(outputs)):
+            first, end = plan.first_steps[tree], plan.first_steps[tree + 1]
+            find_slots(codes, 0, plan.steps[first:end], slots)
+            values = plan.slot_values[first + tree :]
+            add_leaf_values(slots[:n_events], values, margins[outputs[tree] :], block)
+
+
+@lean_kernel
+def _add_by_walking(
+    X: Inputs,
+    start: int,
+    stop: int,
+    walk: _Walk,
+    roots: NDArray,
+    outputs: NDArray,
+    values: Floats,
+    scratch: NDArray,
+    margins: Floats,
+) -> None:
+    for block in range(start, stop, _WALK_BLOCK):
+        leaves = scratch[0, : min(_WALK_BLOCK, stop - block)]
+        for tree in range(len(roots)):
+            _find_leaves(X, block, walk, np.int64(roots[tree]), leaves, scratch[1])
+            add_leaf_values(leaves, values, margins[outputs[tree] :], block)
+
+
+@lean_kernel
+def _find_leaves(
+    X: Inputs, start: int, walk: _Walk, root: int, leaves: NDArray, pending: NDArray
+) -> None:
+    """Move all events down one level at a time, so that their memory reads overlap."""
+    nodes, rows = walk.nodes, X[start:]
+    for event in range(len(leaves)):
+        leaves[event], pending[event] = root, event
+    n_pending = len(leaves) if nodes[root].is_split else 0
+    while n_pending:
+        n_left = np.uint64(0)
+        for position in range(n_pending):
+            event = pending[position]
+            node = nodes[leaves[event]]
+            value = rows[event, node.feature]
+            if node.set < 0:
+                goes_right = (value > node.threshold) | ((value != value) & node.missing_right)
+            else:
+                goes_right = not _in_set(value, walk, node.set)
+            leaves[event] = child = np.uint32(node.child + np.uint32(goes_right))
+            pending[n_left] = event
+            n_left += np.uint64(nodes[child].is_split)
+        n_pending = np.int64(n_left)
+    for event in range(len(leaves)):
+        leaves[event] = nodes[leaves[event]].child
+
+
+@part
+def _in_set(value: float, walk: _Walk, number: int) -> bool:
+    found = False
+    for category in walk.categories[walk.set_starts[number] : walk.set_starts[number + 1]]:
+        found |= category == value
+    return found
