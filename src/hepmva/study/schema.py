@@ -34,20 +34,17 @@ _SHORTHANDS = ("signal", "background", "table", "test")
 class Scale(Settings):
     """A sample's scale: cross-section x luminosity / the sum of weights before any skim.
 
-    The sum is a number, a branch such as ``Runs/genEventSumw``, or a histogram with its ``bin``.
+    The sum is a number, a branch (``Runs/genEventSumw``) or a histogram's bin (``cutflow[1]``).
     """
 
     cross_section: float
     luminosity: float = Field(gt=0)
-    sum_of_weights: float | str
-    bin: int | str | None = None
+    sum_of_weights: float | str = Field(union_mode="left_to_right")
 
     @model_validator(mode="after")
     def _check_sum(self) -> Self:
-        if self.sum_of_weights == 0:
-            raise HepmvaError("sum_of_weights is 0. Give the sum of weights before any skim.")
-        if self.bin is not None and not isinstance(self.sum_of_weights, str):
-            raise HepmvaError("bin needs sum_of_weights to name a histogram. Drop one of the two.")
+        if not isinstance(self.sum_of_weights, str) and self.sum_of_weights <= 0:
+            raise HepmvaError("sum_of_weights must be positive. Give the sum before any skim.")
         return self
 
 
@@ -134,7 +131,7 @@ class Study(Settings):
     cut: Expression | None = None
     weight: Expression | None = None
     balance: Literal["equal", "none"] = "equal"
-    event: str | Literal[False] | None = None
+    event: list[str] | Literal[False] | None = None
     folds: StrictInt | None = Field(None, ge=2, le=MOST_FOLDS)
     fold_expression: Expression | None = None
     holdout: float | None = Field(None, gt=0, lt=1)
@@ -175,9 +172,10 @@ class Study(Settings):
 
     def run(self) -> "Result":
         """Train and judge every method, writing nothing. `hepmva.train` also writes the files."""
-        from hepmva.study.running import run_study
+        from hepmva.study.preparing import checked_plan
+        from hepmva.study.running import run_plan
 
-        return run_study(self)
+        return run_plan(checked_plan(self))
 
     @model_validator(mode="before")
     @classmethod
@@ -208,8 +206,11 @@ class Study(Settings):
     @field_validator("event", mode="plain")
     @classmethod
     def _check_event(cls, event: Any) -> Any:
-        if event is None or event is False or (isinstance(event, str) and event.strip()):
-            return event
+        if event is None or event is False or event == "false":
+            return None if event is None else False
+        parts = as_list(event)
+        if parts and all(isinstance(part, str) and part.strip() for part in parts):
+            return parts
         raise HepmvaError(f"{event!r} is no column. Name the event number, or give false for none.")
 
     @model_validator(mode="after")

@@ -1,0 +1,210 @@
+"""Dividing rows between training and testing, so that no event is on both sides."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hepmva.compute.hashing import mix64
+from hepmva.errors import HepmvaError
+from hepmva.models.folds import HELD_OUT, FoldRule, Keys, input_keys
+from hepmva.study.outcome import Testing
+from hepmva.study.plan import Plan
+from hepmva.study.reading import SOURCE, Reading
+from hepmva.study.remarks import Remarks
+from hepmva.study.targets import Goal, Y
+
+TRAINING = -1
+_NOTABLE_SHARE = 0.01
+_LARGE_PATTERN = 0.05
+
+
+@dataclass(frozen=True)
+class Deal:
+    """Model ``k`` is tested on ``folds == k``, and trained on all other rows.
+
+    Attributes:
+        keys: rows that share one stay together in the methods' inner splits.
+        at_random: whether no saved model could repeat this deal, so that one is refitted.
+    """
+
+    testing: Testing
+    n_models: int
+    folds: NDArray[np.int32]
+    keys: Keys
+    at_random: bool = False
+
+
+def unfilled_key(plan: Plan, reading: Reading, goal: Goal) -> str | None:
+    """Name a sample or class in whose files the event key is a constant, if there is one."""
+    if not plan.recipe.folds.key:
+        return None
+    groups = {
+        f"sample {sample.name!r}": reading.samples == n for n, sample in enumerate(plan.samples)
+    }
+    if plan.targets:
+        y = reading.rows.extras[Y]
+        groups |= {f"class {name!r}": y == number for number, name in enumerate(goal.classes)}
+    events = reading.events
+    for name, rows in groups.items():
+        same_file = np.diff(reading.rows.extras[SOURCE][rows]) == 0
+        next_event = same_file & (np.diff(events[rows]) != 0)
+        keys = reading.rows.keys[rows]
+        if (
+            next_event.sum() >= 3
+            and not np.diff(keys)[same_file].any()
+            and len(np.unique(keys)) < 20
+        ):
+            return name
+    return None
+
+
+def deal(plan: Plan, reading: Reading, remarks: Remarks) -> tuple[Deal, Reading]:
+    """Return the folds, and the rows without those that would leak into a test sample."""
+    rule, rows = plan.recipe.folds, reading.rows
+    if plan.study.has_test_sample:
+        return _against_test_sample(plan, reading, remarks)
+    keys, folds, at_random = rows.keys, rows.folds, False
+    if rule.key or rule.expression:
+        _check_given_folds(rule, reading, remarks)
+    elif at_random := _is_coarse(rows.values, keys):
+        keys = _random_keys(reading, plan.study.seed)
+        folds = rule.of_keys(keys)
+        remarks.warnings.append(
+            "The inputs take so few values that equal rows are natural, and there is no event key. "
+            "Rows were dealt at random, and each saved model is refitted on all of them: for "
+            "these rows, use scores.parquet instead of applying it."
+        )
+    elif (share := _largest_share(keys)) > _LARGE_PATTERN and share * len(keys) >= 10:
+        remarks.warnings.append(
+            f"{share:.0%} of the rows have the same inputs. With no event key they share a fold, "
+            "so the model that scores them never saw their like. Name the event number (--event)."
+        )
+    if not rule.key and not at_random:
+        remarks.notes.append(
+            "There is no event key, so a hash of the inputs stands in for it. To score systematic "
+            "variations in separate trees without a leak, train with one (--event)."
+        )
+    if rule.holdout is None:
+        return Deal("k-fold", rule.n_folds, folds, keys, at_random), reading
+    remarks.notes.append(
+        "With a holdout there is one model. Its scores of the events that it trained on are "
+        "biased, and scores.parquet leaves them out. Use folds to score every event."
+    )
+    held_out = np.where(folds == HELD_OUT, 0, TRAINING).astype(np.int32)
+    return Deal("holdout", 1, held_out, keys, at_random), reading
+
+
+def check_sides(dealt: Deal, reading: Reading, goal: Goal) -> None:
+    """Raise unless every model has something of each class to train on, and there is a test."""
+    y, weights = reading.rows.extras[Y], reading.weights
+    numbers = y if goal.classes else np.zeros(len(y), np.intp)
+    names = [f"Class {name!r}" for name in goal.classes] or ["The study"]
+    for fold in range(dealt.n_models):
+        training = dealt.folds != fold
+        sums = np.bincount(numbers[training], weights[training], len(names))
+        if sums.min() <= 0:
+            lacking = sums.argmin()
+            where = f" for fold {fold}" if dealt.testing == "k-fold" else ""
+            raise HepmvaError(
+                f"{names[lacking]} has {(numbers == lacking).sum():,} row(s), and those left to "
+                f"train on{where} have a total weight of {sums[lacking]:.6g}. Add events, cut a "
+                "rare class away, or check the event key and the way of testing."
+            )
+    tested = dealt.folds != TRAINING
+    sums = np.bincount(numbers[tested], weights[tested], len(names))
+    if sums.min() <= 0:
+        raise HepmvaError(
+            f"{names[sums.argmin()]} has no positive weight among the {tested.sum():,} test rows, "
+            "so it cannot be judged. Test on more events, or use folds."
+        )
+
+
+def _is_coarse(values: tuple[NDArray, ...], keys: Keys) -> bool:
+    """Whether rows repeat because every input has few values, and not because they were copied."""
+    if len(np.unique(keys)) >= len(keys) / 4:
+        return False
+    return all(len(np.unique(input_keys([column]))) <= 2 * len(keys) ** 0.5 for column in values)
+
+
+def _random_keys(reading: Reading, seed: int) -> Keys:
+    return mix64(reading.events.astype(np.uint64) ^ mix64(np.array([seed], np.uint64)))
+
+
+def _largest_share(keys: Keys) -> float:
+    return np.unique(keys, return_counts=True)[1].max() / len(keys)
+
+
+def _share_split(keys: Keys, folds: NDArray) -> float:
+    """Return the share of rows that have the key of a row in another fold."""
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    is_split = np.bincount(group, folds != folds[first][group]) > 0
+    return float(is_split[group].mean())
+
+
+def _check_given_folds(rule: FoldRule, reading: Reading, remarks: Remarks) -> None:
+    rows = reading.rows
+    if rule.holdout is None:
+        sizes = np.bincount(rows.folds, minlength=rule.n_folds)
+        if sizes.min() == 0 and (rule.expression or len(rows) > 20 * rule.n_folds):
+            raise HepmvaError(
+                f"With {rule.describe()}, fold {sizes.argmin()} is empty. Use fewer folds, or an "
+                "event key or fold expression that takes more values."
+            )
+    if rule.key and rule.expression:
+        events = mix64(rows.keys) ^ rows.extras[SOURCE].astype(np.uint64)
+        if _share_split(events, rows.folds) > 0:
+            remarks.warnings.append(
+                f"The fold expression {rule.expression.text} puts rows with the same event key "
+                "into different folds. If they are one event, make it a function of the key."
+            )
+    if rows.counts is None:
+        hashes = input_keys(rows.values)
+        share = _share_split(hashes, rows.folds)
+        if share > _NOTABLE_SHARE and _are_copies(rows.values, hashes):
+            remarks.warnings.append(
+                f"{share:.0%} of the rows have an exact copy in another fold. If they are the same "
+                "events, the figures are too good: set event = false, and no fold_expression, to "
+                "keep copies together."
+            )
+
+
+def _are_copies(values: tuple[NDArray, ...], hashes: Keys) -> bool:
+    """Whether rows are equal much more often than independent columns would make them by chance."""
+    random = np.random.default_rng(0)
+    shuffled = input_keys([random.permutation(column) for column in values])
+    n_twins, by_chance = (len(keys) - len(np.unique(keys)) for keys in (hashes, shuffled))
+    return n_twins > 3 * by_chance + 3 and not _is_coarse(values, hashes)
+
+
+def _against_test_sample(plan: Plan, reading: Reading, remarks: Remarks) -> tuple[Deal, Reading]:
+    rows, keyed = reading.rows, bool(plan.recipe.folds.key)
+    is_test = np.array([sample.settings.test for sample in plan.samples])[reading.samples]
+    hashes = input_keys(rows.values)
+    coarse = _is_coarse(rows.values, hashes)
+    # Numbering often starts anew in each file, so an equal key alone is no proof of one event.
+    prints = mix64(rows.keys) ^ hashes if keyed and not _are_copies(rows.values, hashes) else hashes
+    leaking = ~is_test & np.isin(prints, prints[is_test]) & (not coarse)
+    if leaking.any():
+        events = rows.keys ^ mix64(rows.extras[SOURCE].astype(np.uint64))
+        leaking = ~is_test & np.isin(events, events[leaking])
+        if leaking.sum() == (~is_test).sum():
+            raise HepmvaError(
+                "Every training event is also in the test sample. Test on other events, or use "
+                "folds or a holdout."
+            )
+        remarks.warnings.append(
+            f"{leaking.sum():,} training rows are of events that are also in the test sample, and "
+            "were left out of the training."
+        )
+        reading, is_test = reading.keep(~leaking, "not in the test sample"), is_test[~leaking]
+    keys = reading.rows.keys
+    if keyed and (shared := np.isin(keys[is_test], keys[~is_test]).mean()) > _NOTABLE_SHARE:
+        remarks.warnings.append(
+            f"{shared:.0%} of the test rows have the event key of a training row, with other "
+            "inputs. If these are parts of the same events, the figures are too good: use folds."
+        )
+    if coarse and not keyed:
+        keys = _random_keys(reading, plan.study.seed)
+    folds = np.where(is_test, 0, TRAINING).astype(np.int32)
+    return Deal("test-sample", 1, folds, keys), reading

@@ -1,0 +1,181 @@
+"""Study files: TOML in, and commented TOML out."""
+
+import glob
+import os
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomlkit
+
+from hepmva.errors import HepmvaError
+from hepmva.study.booking import NONE
+from hepmva.study.schema import EVERY_VARIABLE, Sample, Study
+from hepmva.study.settings import Settings
+
+MOST_BYTES = 4 * 2**20
+
+# What each key means, and a value to show where the study has none. This is the order of the file.
+_KEYS: dict[str, tuple[str, Any]] = {
+    "title": ("The heading of the report.", "My study"),
+    "task": ('"classification" or "regression".', None),
+    "target": ("What to predict.", None),
+    "signal_class": ("The class that scores high.", None),
+    "baseline": ("Each target's estimate before correction.", None),
+    "variables": ("The inputs: columns, or expressions such as 'ratio := a / b'.", None),
+    "categorical": ("Variables whose numbers are labels, with no order.", ["channel"]),
+    "spectators": ("Shown in the report and kept in scores.parquet, never trained on.", ["mass"]),
+    "references": ("Scores that need no training, judged beside the methods.", None),
+    "missing": ("Values that mean 'missing': a list, or a table by variable.", [-1]),
+    "find_missing": ("A lone spike at -99, -999, -9999 or -99999 is missing too.", None),
+    "cut": ("Only rows that pass are used.", "pt > 20 && abs(eta) < 2.5"),
+    "weight": ("The event weight. Negative weights subtract.", "weight"),
+    "balance": ('"equal" trains on classes of equal total weight; "none" does not.', None),
+    "event": ("The event number, which decides the fold. With false, the inputs do.", None),
+    "folds": ("Each event is scored by the one model that did not train on it.", None),
+    "fold_expression": ("Each event's fold, from 0.", None),
+    "holdout": ("Instead of folds: the share of events that is kept for testing.", 0.3),
+    "seed": ("The same seed gives the same models.", None),
+    "threads": ("All CPUs, unless given.", 4),
+}
+_SAMPLE_HELP = (
+    "A sample can also have its own tree, friends, cut, weight and scale, such as",
+    'scale = {cross_section = 1.2, luminosity = 140e3, sum_of_weights = "Runs/genEventSumw"}',
+)
+_METHOD_HELP = ('To book a method twice, add a table [methods.other] with method = "bdt".',)
+
+
+def read_study(path: Path) -> Study:
+    """Return the study in a TOML file, with its paths made absolute."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+        if len(content) > MOST_BYTES:
+            raise HepmvaError(
+                f"It is larger than {MOST_BYTES // 2**20} MB, so it is no study file."
+            )
+        study = Study(**tomllib.loads(content.decode("utf-8-sig")))
+    except OSError as error:
+        raise HepmvaError(f"Cannot read the study file {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise HepmvaError(f"{path} is not UTF-8 text. Save it with that encoding.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise HepmvaError(
+            f"{path} is not valid TOML: {error}. Put text in straight quotes, write decimals "
+            "with a point, and use / in paths."
+        ) from None
+    except RecursionError:
+        raise HepmvaError(f"{path} nests its lists or tables too deeply.") from None
+    except HepmvaError as error:
+        raise HepmvaError(f"{path}: {error}") from None
+    return anchored(study, path.absolute().parent)
+
+
+def anchored(study: Study, folder: Path) -> Study:
+    """Return the study with every relative path starting from ``folder``."""
+
+    def anchor(path: str) -> str:
+        if "://" in path:
+            return path
+        start = glob.escape(str(folder)) if glob.has_magic(path) else folder
+        return str(Path(start, os.path.expanduser(path)))  # noqa: PTH111 (it never raises)
+
+    return _with_paths(study, anchor)
+
+
+def seen_from(study: Study, folder: Path) -> Study:
+    """Return the study with its relative paths rewritten for a study file in ``folder``."""
+    way_back = os.path.relpath(Path.cwd(), folder.resolve())
+
+    def rewrite(path: str) -> str:
+        return path if "://" in path or path.startswith("~") else str(Path(way_back, path))
+
+    return _with_paths(study, rewrite)
+
+
+def _with_paths(study: Study, change: Callable[[str], str]) -> Study:
+    samples = [
+        sample.model_copy(
+            update={key: list(map(change, getattr(sample, key))) for key in ("files", "friends")}
+        )
+        for sample in study.samples
+    ]
+    return study.replace(samples=samples)
+
+
+def study_text(
+    study: Study,
+    heading: str,
+    *,
+    explained: bool = False,
+    left_out: Mapping[str, str] | None = None,
+) -> str:
+    """Return the study as TOML. ``explained`` adds a comment to each key, and unused keys."""
+    parts = [_comment(heading), "\n"]
+    for key, (meaning, example) in _KEYS.items():
+        value = getattr(study, key)
+        if key == "missing" and set(value) == {EVERY_VARIABLE}:
+            value = value[EVERY_VARIABLE]
+        if value not in (None, [], {}):
+            line = _line(key, value)
+        elif explained and example is not None:
+            line = _comment(_line(key, example))
+        else:
+            continue
+        if key == "variables":
+            line += _comment(
+                *(f"Left out: {name} ({why})" for name, why in (left_out or {}).items())
+            )
+        parts.append(f"{_comment(meaning)}{line}\n" if explained else line)
+    parts.append(_comment(*_SAMPLE_HELP) if explained else "\n")
+    parts += map(_sample_text, study.samples)
+    parts.append(_comment(*_METHOD_HELP) if explained else "")
+    for name, booking in study.methods.items():
+        parts.append(f"[methods.{tomlkit.key(name).as_string()}]\n")
+        parts += [_line("method", booking.method)] if booking.method != name else []
+        parts += [_line(option, value) for option, value in booking.options.items()] + ["\n"]
+    return "".join(parts).rstrip() + "\n"
+
+
+def _sample_text(sample: Sample) -> str:
+    lines = ["[[samples]]\n"]
+    for key, field in Sample.model_fields.items():
+        value = getattr(sample, key)
+        if key == "table" and value is not None:
+            lines.append(_comment("This sample was a table in memory. Give its files to rerun."))
+        elif value not in (None, []) and value is not False:
+            lines.append(_line(field.alias or key, value))
+    return "".join(lines) + "\n"
+
+
+def _line(key: str, value: Any) -> str:
+    try:
+        item = _item(value)
+    except TypeError:  # Only a study built in Python can hold such a value.
+        return _comment(f"{key} was {value!r}, which a study file cannot hold.")
+    if isinstance(value, list) and len(item.as_string()) > 80:
+        item.multiline(True)
+    return f"{tomlkit.key(key).as_string()} = {item.as_string()}\n"
+
+
+def _item(value: Any) -> Any:
+    if isinstance(value, Settings):
+        value = value.model_dump(exclude_none=True)
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        table = tomlkit.inline_table()
+        table.update({str(key): _item(inner) for key, inner in value.items()})
+        return table
+    if isinstance(value, list | tuple):
+        array = tomlkit.array()
+        array.extend(map(_item, value))
+        return array
+    return tomlkit.item(NONE if value is None else value)
+
+
+def _comment(*texts: str) -> str:
+    lines = (line for text in texts for line in text.splitlines())
+    return "".join(f"# {''.join(filter(str.isprintable, line))}\n" for line in lines)

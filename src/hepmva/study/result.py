@@ -1,0 +1,90 @@
+"""What a study gives back, and how that prints."""
+
+import io
+import math
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from hepmva.deploy import Model
+from hepmva.study.judging import Results
+from hepmva.study.outcome import Outcome
+from hepmva.study.schema import Study
+
+_WIDTH = 100
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    """A trained and judged study. Printing it shows the headline figures and the verdict.
+
+    Attributes:
+        study: with every default filled in, as in study.toml.
+        results: all that the report shows.
+        models: each method's model, by name, as in its ``.mva`` file.
+        scores: the columns of scores.parquet.
+        outcome: the rows, and each fold's fitted estimator.
+        folder: where the files were written, if they were.
+    """
+
+    study: Study
+    results: Results
+    models: Mapping[str, Model]
+    scores: Mapping[str, NDArray]
+    outcome: Outcome
+    folder: Path | None = None
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """The contents of results.json, such as ``figures["methods"]["bdt"]["auc"]``."""
+        return self.results.to_dict()
+
+    def __repr__(self) -> str:
+        results = self.results
+        lines = [_wrapped(results.title), _wrapped(results.description), "", self._table(), ""]
+        for finding in results.verdict:
+            lines.append(_wrapped(finding.text, "! " if finding.level == "warning" else "- "))
+        if self.outcome.left_out:
+            names = list(self.outcome.left_out)
+            more = f" and {len(names) - 12} more" if len(names) > 12 else ""
+            lines.append(_wrapped(f"Not used as inputs: {', '.join(names[:12])}{more}.", "- "))
+        if self.folder is not None:
+            models = ", ".join(str(self.folder / f"{name}.mva") for name in self.models)
+            lines += ["", f"Report: {self.folder / 'report.html'}", f"Models: {models}"]
+        return "\n".join(lines)
+
+    def _table(self) -> str:
+        comparison = self.results.comparison
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for position, heading in enumerate(comparison.columns):
+            table.add_column(
+                _text(heading), justify="right" if position else "left", overflow="fold"
+            )
+        for row in comparison.rows:
+            table.add_row(*map(_text, row))
+        Console(file=(drawn := io.StringIO()), width=_WIDTH, force_jupyter=False).print(table)
+        return "\n".join(line.rstrip() for line in drawn.getvalue().splitlines())
+
+
+def _printable(text: str) -> str:
+    """Names from a file must not carry control codes to the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def _wrapped(text: str, bullet: str = "") -> str:
+    indent = " " * len(bullet)
+    return textwrap.fill(_printable(text), _WIDTH, initial_indent=bullet, subsequent_indent=indent)
+
+
+def _text(cell: str | float) -> Text:
+    if isinstance(cell, float):
+        return Text(f"{cell:.4g}" if math.isfinite(cell) else "-")
+    return Text(_printable(str(cell)))

@@ -1,0 +1,49 @@
+"""Running a study: read once, train every method on every fold, and judge."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from numpy.typing import NDArray
+
+from hepmva import progress
+from hepmva.deploy import Model
+from hepmva.study.dealing import TRAINING
+from hepmva.study.file import anchored, study_text
+from hepmva.study.fitting import check_method, train_method
+from hepmva.study.judging import judge
+from hepmva.study.outcome import Outcome
+from hepmva.study.plan import Plan
+from hepmva.study.preparing import Prepared, prepare
+from hepmva.study.result import Result
+
+HEADING = "Written by hepmva train: the study with every default filled in."
+
+
+def run_plan(plan: Plan) -> Result:
+    """Return the judged models of a study whose files are open."""
+    prepared = prepare(plan)
+    for name in prepared.estimators:
+        check_method(name, prepared)
+    methods, models = [], {}
+    for name in prepared.estimators:
+        trained, chain = train_method(name, prepared)
+        methods.append(trained)
+        models[name] = Model(chain)
+    study = anchored(prepared.complete_study(), Path.cwd())
+    outcome = replace(prepared.data, methods=methods, settings=study_text(study, HEADING))
+    with progress.task("Judging"):
+        results = judge(outcome)
+    return Result(study, results, models, _score_table(prepared, outcome), outcome)
+
+
+def _score_table(prepared: Prepared, outcome: Outcome) -> dict[str, NDArray]:
+    columns = dict(prepared.row_labels)
+    outputs = outcome.classes or [target.name for target in outcome.targets]
+    for method in outcome.methods:
+        if method.scores.ndim == 1:
+            columns[f"score_{method.name}"] = method.scores
+        else:
+            for output, scores in zip(outputs, method.scores.T, strict=True):
+                columns[f"score_{method.name}_{output}"] = scores
+    tested = outcome.folds != TRAINING
+    return columns if tested.all() else {name: column[tested] for name, column in columns.items()}

@@ -1,0 +1,112 @@
+"""The main job in one call: train a study, and write its models, scores and report."""
+
+import os
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from hepmva import progress
+from hepmva.data import atomic_path, write_table
+from hepmva.deploy import save
+from hepmva.errors import HepmvaError
+from hepmva.study.booking import bookings
+from hepmva.study.file import seen_from, study_text
+from hepmva.study.plan import Plan
+from hepmva.study.preparing import checked_plan, prepare
+from hepmva.study.result import Result
+from hepmva.study.running import HEADING, run_plan
+from hepmva.study.schema import Study
+
+PathLike = str | os.PathLike[str]
+
+
+def train(study: Study | PathLike, out: PathLike) -> Result:
+    """Run a study, or a study file, and write its results into the folder ``out``.
+
+    The files are ``report.html`` with its plots, ``results.json``, ``<method>.mva``,
+    ``scores.parquet`` and ``study.toml``. Each appears whole or not at all.
+    """
+    from hepmva.report import write_report
+
+    study = study if isinstance(study, Study) else Study.load(study)
+    folder = Path(out).expanduser()
+    plan = checked_plan(study)
+    writes_study = not _is_source_of(study, folder / "study.toml")
+    _check_outputs(plan, folder, writes_study)
+    result = run_plan(plan)
+    with progress.task("Writing the results"):
+        for name, model in result.models.items():
+            save(model, folder / f"{name}.mva")
+        write_table(folder / "scores.parquet", result.scores)
+        _write_text(folder / "results.json", result.results.to_json())
+        if writes_study:
+            _write_text(folder / "study.toml", result.outcome.settings)
+        write_report(result.results, folder)
+    return replace(result, folder=folder)
+
+
+def init(study: Study, out: PathLike) -> Path:
+    """Write the study as a commented file, with the defaults that its data decides filled in.
+
+    ``out`` is a new ``.toml`` file, or a folder to hold ``study.toml``. Returns the file's path.
+    """
+    path = Path(out).expanduser()
+    path = path if path.suffix.lower() == ".toml" else path / "study.toml"
+    if path.exists():
+        raise HepmvaError(f"{path} exists already. Remove it, or choose another name with --out.")
+    prepared = prepare(checked_plan(study))
+    heading = "\n".join(
+        [f"Run this study with: hepmva train {path.name}"]
+        + [f"Check: {warning}" for warning in prepared.data.warnings]
+    )
+    settled = seen_from(prepared.study, path.parent)
+    _write_text(path, study_text(settled, heading, explained=True, left_out=prepared.data.left_out))
+    return path
+
+
+def _is_source_of(study: Study, path: Path) -> bool:
+    """Whether ``path`` is the study's own file, which then stays as it is."""
+    if study.file is None or not _same_file(study.file, path):
+        return False
+    if Study.load(study.file).replace(threads=study.threads).__dict__ != study.__dict__:
+        raise HepmvaError(
+            f"The changed study would overwrite its own file, {path}. Choose another folder with "
+            "--out, or make the changes in the file."
+        )
+    return True
+
+
+def _check_outputs(plan: Plan, folder: Path, writes_study: bool) -> None:
+    """Fail now, and not after the training."""
+    study = plan.study
+    models = [f"{name}.mva" for task in study.possible_tasks() for name in bookings(study, task)]
+    for name in ("report.html", "results.json", "scores.parquet", "study.toml", *models):
+        if (folder / name).is_dir():
+            raise HepmvaError(f"{folder / name} is a folder. Move it, or choose another --out.")
+        if any(_same_file(folder / name, path) for path in plan.input_files()):
+            raise HepmvaError(
+                f"{folder / name} is an input of the study, and would be overwritten. "
+                "Choose another folder with --out."
+            )
+    try:
+        settings = folder / "study.toml"
+        if writes_study and settings.exists() and HEADING.encode() not in settings.read_bytes():
+            raise HepmvaError(
+                f"{settings} is not a result of hepmva train, and would be overwritten. "
+                "Choose another folder with --out."
+            )
+        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise HepmvaError(
+            f"Cannot write into {folder}: {error.strerror}. Choose another folder with --out."
+        ) from None
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    return first.exists() and second.exists() and first.samefile(second)
+
+
+def _write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
