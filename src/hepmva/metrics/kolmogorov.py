@@ -4,6 +4,7 @@ Kolmogorov's formula with effective sample sizes holds only if the weights are u
 value. In a mix of simulated samples they never are. So the p-value comes from the large-sample
 limit of the actual weights: if both samples have the cumulative distribution F(x), their difference
 is B(V(x)) - F(x) B(V(∞)), where B is a Brownian motion and V(x) adds up (w / Σw)² as far as x.
+That also holds with ties. Without weights or ties, the p-value is SciPy's.
 """
 
 from functools import cache
@@ -46,8 +47,14 @@ def ks_test(
     )
     distance = float(np.abs(above_a - above_b).max())
     size_a, size_b = effective_size(shares_a), effective_size(shares_b)
-    pooled = (size_a * above_a + size_b * above_b) / (size_a + size_b)
-    pvalue = _pvalue(distance, pooled, variance_a + variance_b)
+    has_ties = len(above_a) <= len(values)
+    if has_ties or np.ptp(shares_a) > 0 or np.ptp(shares_b) > 0:
+        pooled = (size_a * above_a + size_b * above_b) / (size_a + size_b)
+        pvalue = _pvalue(distance, pooled, variance_a + variance_b)
+    else:
+        from scipy.stats import ks_2samp  # Slow to import, and no other metric needs it.
+
+        pvalue = float(ks_2samp(a, b).pvalue)
     return KSResult(distance, pvalue, size_a, size_b)
 
 

@@ -1,0 +1,6 @@
+"""Results to plots and one HTML page. Nothing here computes a figure."""
+
+from hepmva.report.page import write_report
+from hepmva.report.plots import draw
+
+__all__ = ["draw", "write_report"]

@@ -1,0 +1,103 @@
+"""Put the parts of the judgement together."""
+
+from typing import Any
+
+import numpy as np
+
+import hepmva
+from hepmva.study.judging.classification import judge_classification
+from hepmva.study.judging.inputs import judge_inputs
+from hepmva.study.judging.methods import method_section
+from hepmva.study.judging.regression import judge_regression
+from hepmva.study.judging.results import Finding, Results, Section
+from hepmva.study.judging.samples import judge_samples
+from hepmva.study.judging.tested import contenders, tested_rows, trained
+from hepmva.study.judging.wording import counted, listed
+from hepmva.study.outcome import Outcome
+
+_JUDGES = {"classification": judge_classification, "regression": judge_regression}
+_MOST_OPEN_METHODS = 3
+
+
+def judge(outcome: Outcome) -> Results:
+    """Return every figure, finding and picture of the report, from out-of-fold scores."""
+    tested = tested_rows(outcome)
+    performance = _JUDGES[outcome.task](outcome, tested, contenders(outcome, tested))
+    sample_figures, sample_findings, sample_section = judge_samples(outcome)
+    input_figures, input_findings, input_sections = judge_inputs(outcome)
+    methods = trained(performance.ranked)
+    method_sections = [
+        method_section(outcome, one, one.method, folded=place >= _MOST_OPEN_METHODS)
+        for place, one in enumerate(methods)
+        if one.method
+    ]
+    figures: dict[str, Any] = {
+        "hepmva_version": hepmva.__version__,
+        "task": outcome.task,
+        "testing": outcome.testing,
+        "folds": len(outcome.methods[0].fits),
+        "event_key": outcome.key_name,
+        "best_method": methods[0].name,
+        "methods": {one.name: one.figures for one in methods},
+        "references": {one.name: one.figures for one in performance.ranked if not one.method},
+        **performance.figures,
+        **sample_figures,
+        **input_figures,
+        "notes": list(outcome.notes),
+        "warnings": list(outcome.warnings),
+    }
+    headline, *findings = performance.findings
+    findings += [Finding("warning", text) for text in outcome.warnings]
+    findings += [*sample_findings, *input_findings]
+    findings.sort(key=lambda finding: finding.level != "warning")
+    details = Section(title="Procedure", pictures=[], notes=[*_procedure(outcome), *outcome.notes])
+    return Results(
+        title=outcome.title,
+        description=_description(outcome),
+        verdict=[headline, *findings],
+        comparison=performance.comparison,
+        sections=[
+            *performance.sections,
+            *method_sections,
+            sample_section,
+            *input_sections,
+            details,
+        ],
+        figures=figures,
+        settings=outcome.settings,
+    )
+
+
+def _description(outcome: Outcome) -> str:
+    if outcome.task == "classification":
+        subject = f"Classification of {listed(outcome.classes, most=5)}"
+    else:
+        subject = f"Regression of {listed((target.name for target in outcome.targets), most=5)}"
+    n_tested = np.count_nonzero(outcome.folds >= 0)
+    testing = {
+        "k-fold": f"{len(outcome.methods[0].fits)}-fold cross-validation",
+        "holdout": f"{n_tested:,} of them held out for testing",
+        "test-sample": f"{n_tested:,} of them a separate test sample",
+    }[outcome.testing]
+    sizes = f"{counted(len(outcome.variables), 'variable')}, {counted(len(outcome.X), 'row')}"
+    return f"{subject}: {sizes}, {testing}."
+
+
+def _procedure(outcome: Outcome) -> list[str]:
+    notes = {
+        "k-fold": ["Each event is scored by the one model that did not train on its fold."],
+        "holdout": ["Performance is that of the held-out events, scaled up to the whole yield."],
+        "test-sample": ["Performance and yields are those of the test sample."],
+    }[outcome.testing]
+    if outcome.key_name and outcome.testing != "test-sample":
+        notes.append(f"Events are told apart by {outcome.key_name}.")
+    if outcome.task == "classification":
+        notes.append(
+            "Training gave each class the same total weight, so a score is a probability in an "
+            "even mix of the classes. Yields and significances use physical weights."
+            if outcome.balanced
+            else "Training used the physical weights, so a score is a probability in that mix."
+        )
+    if (outcome.weights < 0).any():
+        notes.append("Negative weights keep their sign in every figure.")
+    return notes
