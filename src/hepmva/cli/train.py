@@ -33,7 +33,9 @@ def _option(metavar: str, meaning: str, *names: str) -> Any:
 
 def train_or_init(
     context: Context,
-    files: Annotated[Texts, Argument(metavar="[STUDY.toml | TABLE...]")] = None,
+    files: Annotated[
+        Texts, Argument(metavar="STUDY.toml|TABLE", help="A study file, or tables.")
+    ] = None,
     signal: Annotated[Texts, _option("FILE[:TREE]", "* Signal events. Quote a pattern.")] = None,
     background: Annotated[Texts, _option("FILE[:TREE]", "* Background events.")] = None,
     target: Annotated[Texts, _option("COLUMN", "* The class label or quantity to predict.")] = None,

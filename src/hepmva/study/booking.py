@@ -33,15 +33,16 @@ def build_estimators(study: Study, task: Task) -> dict[str, Any]:
 
 def workable_tasks(study: Study) -> list[Task]:
     """Return the tasks for which every method and option is valid, or raise if there is none."""
-    tasks, faults = [], []
+    tasks, faults = [], {}
     for task in study.possible_tasks():
         try:
             build_estimators(study, task)
             tasks.append(task)
         except HepmvaError as error:
-            faults.append(error)
+            faults[str(error)] = task
     if not tasks:
-        raise faults[0]
+        by_task = "\n".join(f"As a {task}: {fault}" for fault, task in faults.items())
+        raise HepmvaError(by_task if len(faults) > 1 else next(iter(faults)))
     return tasks
 
 

@@ -77,8 +77,6 @@ def anchored(study: Study, folder: Path) -> Study:
     """Return the study with every relative path starting from ``folder``."""
 
     def anchor(path: str) -> str:
-        if "://" in path:
-            return path
         start = glob.escape(str(folder)) if glob.has_magic(path) else folder
         return str(Path(start, os.path.expanduser(path)))  # noqa: PTH111 (it never raises)
 
@@ -90,15 +88,19 @@ def seen_from(study: Study, folder: Path) -> Study:
     way_back = os.path.relpath(Path.cwd(), folder.resolve())
 
     def rewrite(path: str) -> str:
-        return path if "://" in path or path.startswith("~") else str(Path(way_back, path))
+        return path if path.startswith("~") else str(Path(way_back, path))
 
     return _with_paths(study, rewrite)
 
 
 def _with_paths(study: Study, change: Callable[[str], str]) -> Study:
+    def changed(paths: list[str]) -> list[str]:
+        """URLs, and friends in the sample's own files (``:TREE``), stay as they are."""
+        return [path if "://" in path or path.startswith(":") else change(path) for path in paths]
+
     samples = [
         sample.model_copy(
-            update={key: list(map(change, getattr(sample, key))) for key in ("files", "friends")}
+            update={key: changed(getattr(sample, key)) for key in ("files", "friends")}
         )
         for sample in study.samples
     ]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba.core import entrypoints
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import get_tags
@@ -67,6 +68,8 @@ def _share_threads(
     Folds need no synchronising, so they use threads better than one fit does. The folds that are
     left over after the full rounds share all the threads.
     """
+    # numba loads other packages' extensions outside its lock, which breaks a compiling thread.
+    entrypoints.init_all()
     at_once = max(1, min(n_folds, n_threads, most_at_once))
     n_in_rounds = n_folds - n_folds % at_once
 

@@ -1,5 +1,7 @@
 """The one description of a study, behind the study file, the flags and the Python interface."""
 
+# ruff: noqa: RUF012  (pydantic copies each default.)
+
 import os
 import re
 from collections.abc import Mapping
