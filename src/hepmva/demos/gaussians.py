@@ -21,7 +21,7 @@ def write_input(path: Path) -> None:
     rng = np.random.default_rng(1)
     X = np.vstack([gaussian.rvs(EVENTS_PER_CLASS, rng) for gaussian in (BACKGROUND, SIGNAL)])
     columns = dict(zip(VARIABLES, X.T, strict=True))
-    columns["label"] = np.repeat(np.int32([0, 1]), EVENTS_PER_CLASS)
+    columns["label"] = np.repeat(np.array([0, 1], np.int32), EVENTS_PER_CLASS)
     columns["optimum"] = expit(SIGNAL.logpdf(X) - BACKGROUND.logpdf(X))
     write_events(path, columns)
 

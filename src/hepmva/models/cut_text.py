@@ -99,7 +99,7 @@ def _number(value: float) -> str:
 def _spellings(markers: Sequence[float]) -> tuple[float, ...]:
     """Add each marker's float32 twin, as which a file may hold it."""
     with np.errstate(over="ignore"):
-        twins = np.float32(markers)
+        twins = np.array(markers, np.float32)
     return tuple(dict.fromkeys([*map(float, markers), *twins[np.isfinite(twins)].tolist()]))
 
 

@@ -141,7 +141,8 @@ class CutOptimiser(Classifier):
         rung_of_box = np.repeat(np.arange(len(rungs) + 1), [*map(len, rungs), 1])
         shell = rung_of_box[ladder.first_box(events.X, self.n_jobs)]
         sums = np.bincount(2 * shell + events.y, events.weights, minlength=2 * len(rungs) + 2)
-        return ladder, falling_purities(sums[1::2], sums[::2])[rung_of_box]
+        background, signal = sums.reshape(-1, 2).T
+        return ladder, falling_purities(signal, background)[rung_of_box]
 
     def _recipe(self, expressions: Sequence[Expression]) -> Recipe:
         if len(expressions) != self.n_features_in_:

@@ -159,4 +159,4 @@ def _overlap(span: tuple[int, int], limit: tuple[int, int, int]) -> int:
     spares_some = (keeps_missing != 0) & (highest == MISSING)
     some_pass = ((highest >= low) & (lowest <= high)) | spares_some
     all_pass = (lowest >= low) & ((highest <= high) | (spares_some & (high == TOP)))
-    return np.int64(some_pass) + np.int64(all_pass)
+    return int(some_pass) + int(all_pass)
