@@ -54,7 +54,7 @@ def describe(array: Any) -> Column:
 def plain(array: Any, name: str, path: FieldPath = ()) -> Any:
     """Return one leaf of an array: NumPy if flat, else awkward with lists of variable length.
 
-    Absent numbers become NaN, absent text the empty string, and absent lists empty ones.
+    Absent numbers become NaN, absent text None, and absent lists empty ones.
     """
     for field in path:
         array = array[field]
@@ -78,8 +78,9 @@ def plain(array: Any, name: str, path: FieldPath = ()) -> Any:
     for axis in range(column.depth):
         array = ak.from_regular(ak.fill_none(array, [], axis=axis), axis=axis + 1)
     if column.kind == "text":
-        array = ak.fill_none(array, "")
-        return array if column.depth else plain(np.array(array.to_list(), object), name)
+        if column.depth:
+            return ak.fill_none(array, "")
+        return plain(np.array(array.to_list(), object), name)
     if ak.any(ak.is_none(array, axis=-1), axis=None):
         if column.kind != "float":
             check_exact_as_float(ak.to_numpy(ak.flatten(array, axis=None)), name)

@@ -134,6 +134,8 @@ def _as_array(values: Any, name: str) -> Any:
                 values = pa.array(values, from_pandas=True)
             except OverflowError:
                 values = pa.array(values, pa.uint64(), from_pandas=True)
+        if isinstance(dtype, np.dtype) and pa.types.is_null(values.type):
+            values = values.cast(pa.string())  # Objects that are all None, if any, are text.
         return from_arrow(values)
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise HepmvaError(

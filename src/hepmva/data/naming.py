@@ -11,9 +11,9 @@ from hepmva.data.source import Column
 
 _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
-_WEIGHT_WORD = re.compile(r".*(weights?|wgts?|wghts?)|sfs?|scalefactors?|sumw|xsec|xsection")
+_WEIGHT_WORD = re.compile(r".*(weights?|wgts?|wghts?)|sfs?|scalefactors?|sumw|xsec")
 _WEIGHT_NAME = re.compile(
-    r"w|wt|xs|lumi|luminosity|(evt|event|mc|gen|pu|total|sig|bkg|s)(w|wt)"
+    r"w|wt|xs|xsection|lumi|luminosity|(evt|event|mc|gen|pu|total|sig|bkg|s)(w|wt)"
     r"|w(evt|event|mc|gen|pu|total)|.*(scalefactor|crosssection|kfactor).*|(gen)?filter?eff.*"
 )
 

@@ -22,8 +22,9 @@ _BOOKKEEPING = re.compile(
 
 
 def open_root(location: Path | str) -> Any:
-    # A memory map would count the whole file towards a batch slot's memory.
-    local = {"handler": uproot.MultithreadedFileSource, "use_threads": False}
+    # A memory map would count the whole file towards a batch slot's memory. The one worker keeps
+    # our threads from moving each other's position in the file.
+    local = {"handler": uproot.MultithreadedFileSource, "num_workers": 1, "use_threads": True}
     options = local if isinstance(location, Path) else {}
     return uproot.open({location: None}, array_cache=None, **options)
 
@@ -39,6 +40,8 @@ class RootSource(Source):
         self._location = location
         self.path, self.url = (location, None) if isinstance(location, Path) else (None, location)
         with open_root(location) as file:
+            if self.path and self.path.stat().st_size < file.file.fEND:
+                raise HepmvaError(f"Cannot read {location}: it is cut off. Copy it again.")
             self.tree = _choose_tree(location, tree_names(file), tree)
             table = file[self.tree]
             self.name = f"{location}:{self.tree}"

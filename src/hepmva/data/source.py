@@ -34,7 +34,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive rows: NumPy arrays if flat (text as ``str`` objects), awkward arrays if lists."""
+    """Consecutive rows: NumPy arrays if flat (text as ``str`` or None), awkward ones if lists."""
 
     columns: Arrays
     first_entry: int

@@ -110,7 +110,7 @@ class TextSource(Source):
         layout, width = self._layout, len(self._layout.names)
         lines = ("\n" if self._is_comment(line) else line for line in io.StringIO(text))
         if layout.delimiter == SPACES:
-            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+            lines = (" ".join(line.split()) + "\n" for line in lines)
         elif layout.quote in text:  # Blanks after a closing quote are harmless.
             after_quote = re.compile(f"({layout.quote}) +(?={re.escape(layout.delimiter)}|$)")
             lines = (after_quote.sub(r"\1", line) for line in lines)

@@ -26,7 +26,8 @@ _SPELLINGS = {
 _NUMERIC = ("integer", "special", "point", "comma")
 _GROUPED = {"point": r"^[+-]?[1-9]\d{0,2}\.\d{3}$", "comma": r"^[+-]?[1-9]\d{0,2},\d{3}$"}
 _ANY_NUMBER = re.compile("|".join(_SPELLINGS[spelling] for spelling in _NUMERIC))
-_STARTS_AS_NUMBER = r"^[+\-$€£(']?\s?\d[\d.,' \x{a0}\x{202f}]*( [a-z%€]+|[%)\-])?$"
+# Numbers with separators, signs of other customs or units. "2 jets" is a label, "2.5 GeV" is not.
+_DRESSED = r"^[+\-$€£(']?\s?\d[\d.,' \x{a0}\x{202f}]*[%€)\-]?$|^[+-]?\d+[.,]\d+ [a-z]+$"
 
 
 def is_number(cell: str) -> bool:
@@ -53,7 +54,7 @@ class Survey:
         tidy = _tidy(cells)
         unclaimed = np.ones(len(cells), bool)
         patterns = {name: f"^({pattern})$" for name, pattern in _SPELLINGS.items()}
-        for spelling, pattern in (patterns | {"dressed": _STARTS_AS_NUMBER, "text": ""}).items():
+        for spelling, pattern in (patterns | {"dressed": _DRESSED, "text": ""}).items():
             found = _matches(tidy, pattern) & unclaimed
             if found.any():
                 unclaimed &= ~found
@@ -146,6 +147,7 @@ class Survey:
         if kind == "text":
             # The quote that keeps a spreadsheet from running a formula is not part of the text.
             texts = pc.replace_substring_regex(cells, r"^'([=+\-@])", r"\1")
+            texts = pc.if_else(pc.is_in(texts, pa.array(["", "?"])), None, texts)
             return texts.to_numpy(zero_copy_only=False)
         if kind == "bool":
             return _matches(_tidy(cells), "true")

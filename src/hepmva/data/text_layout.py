@@ -58,7 +58,7 @@ def read_line(file: IO[str], path: Path) -> str:
 
 def split_cells(line: str, delimiter: str, quote: str = '"') -> list[str]:
     if delimiter == SPACES:
-        line = line.replace("\t", " ").strip()
+        line = " ".join(line.split())
     rows = csv.reader([line], delimiter=delimiter, quotechar=quote, skipinitialspace=True)
     return [cell.strip() for cell in next(rows)]
 
@@ -149,15 +149,18 @@ def _first_data_row(rows: list[_Row], width: int) -> int:
         for position, cells in enumerate(zip(*later, strict=True))
         if 2 * sum(map(is_number, cells)) > sum(not is_missing(cell) for cell in cells)
     ]
+    filled = (index for index in full if 2 * sum(map(bool, rows[index].cells)) > width)
+    first_filled = next(filled, full[0])
     for index in full:
         cells = [rows[index].cells[position] for position in numeric]
-        if index == 0 and _is_numbered_header(cells, later, numeric):
+        numbers = list(filter(is_number, cells))
+        if not numbers or (index == 0 and _is_numbered_header(cells, later, numeric)):
             continue
-        if any(map(is_number, cells)) and all(is_number(c) or is_missing(c) for c in cells):
+        # A header may have whole numbers among its names, and a data row may have a slip.
+        has_words = not all(is_number(cell) or is_missing(cell) for cell in cells)
+        if index > first_filled or not has_words or not all(map(str.isdecimal, numbers)):
             return index
-    # Nothing tells names from text, so the first filled row is the header.
-    filled = (index for index in full if 2 * sum(map(bool, rows[index].cells)) > width)
-    return next(filled, full[0]) + 1
+    return first_filled + 1  # Nothing tells names from text.
 
 
 def _is_numbered_header(cells: list[str], later: list[list[str]], numeric: list[int]) -> bool:

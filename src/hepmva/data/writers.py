@@ -87,9 +87,14 @@ def _like(first: Any, array: Any, name: str) -> Any:
     )
 
 
+def _strings(texts: np.ndarray) -> Any:
+    import awkward as ak
+
+    return ak.Array([text or "" for text in texts])
+
+
 @contextmanager
 def _root_writer(path: Path, first: Arrays, tree: str) -> Iterator[_Write]:
-    import awkward as ak
     import uproot
 
     types: dict[str, Any] = {}
@@ -112,7 +117,7 @@ def _root_writer(path: Path, first: Arrays, tree: str) -> Iterator[_Write]:
 
     def write(columns: Arrays) -> None:
         texts = [name for name, array in columns.items() if isinstance(types[name], str)]
-        ttree.extend(columns | {name: ak.Array(columns[name].tolist()) for name in texts})
+        ttree.extend(columns | {name: _strings(columns[name]) for name in texts})
 
     # Scores hardly compress, so LZ4's speed costs little space.
     with path.open("w+b") as raw, uproot.recreate(raw, compression=uproot.LZ4(1)) as file:
@@ -153,7 +158,7 @@ def _csv_cells(array: Any) -> Any:
     if array.ndim > 1:
         return pa.array(map(json.dumps, array.to_list()), pa.string())
     if array.dtype == object:
-        return pa.array(map(_as_text, array), pa.string())
+        return pa.array([text and _as_text(text) for text in array], pa.string())
     # The shortest digits of a float32 would be read back as a slightly different double.
     return pa.array(array.astype(np.float64) if array.dtype.kind == "f" else array)
 

@@ -222,8 +222,8 @@ def _notes(chain: Chain, prefix: str) -> list[str]:
     notes = []
     if folds.holdout is not None:
         notes.append(
-            f"This model was trained on the events of its own samples that have {prefix}in_training "
-            "set. Leave those out of a fit, or train with folds."
+            f"This model was trained on those events of its own samples that have {prefix}"
+            "in_training set. Leave those out of a fit, or train with folds."
         )
     if folds.divides and not folds.expressions:
         notes.append(

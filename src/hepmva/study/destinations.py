@@ -56,9 +56,8 @@ def _filled(template: str, source: Source) -> Path:
             "tree": re.sub(r"\W", "_", source.tree or ""),
         }
         if placeholder[1] not in values:
-            raise HepmvaError(
-                f"The output {template} has an unknown placeholder. {suggest(placeholder[1], values)}"
-            )
+            hint = suggest(placeholder[1], values)
+            raise HepmvaError(f"The output {template} has an unknown placeholder. {hint}")
         return values[placeholder[1]]
 
     return Path(_PLACEHOLDER.sub(value, template)).expanduser()
