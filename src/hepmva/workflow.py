@@ -89,7 +89,7 @@ def _check_outputs(plan: Plan, folder: Path, writes_study: bool) -> None:
                 "Choose another folder with --out."
             )
     try:
-        settings = folder / "study.toml"
+        settings = folder.resolve() / "study.toml"
         if writes_study and settings.exists() and HEADING.encode() not in settings.read_bytes():
             raise HepmvaError(
                 f"{settings} is not a result of hepmva train, and would be overwritten. "
@@ -104,6 +104,7 @@ def _check_outputs(plan: Plan, folder: Path, writes_study: bool) -> None:
 
 
 def _same_file(first: Path, second: Path) -> bool:
+    first, second = first.resolve(), second.resolve()  # Also through folders yet to be made.
     return first.exists() and second.exists() and first.samefile(second)
 
 

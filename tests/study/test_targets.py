@@ -32,7 +32,7 @@ def test_an_unclear_signal_is_the_rarer_class_until_it_is_set():
     assert (guessed.classes, chosen.classes) == (("light", "b"), ("b", "light"))
     assert "signal_class" in guessed.warnings[0]
     assert chosen.warnings == []
-    with pytest.raises(HepmvaError, match="not a class. Did you mean 'light'"):
+    with pytest.raises(HepmvaError, match=r"not a class\. Did you mean 'light'"):
         prepared(table=table, target="kind", signal_class="lihgt")
 
 

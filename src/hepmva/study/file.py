@@ -77,8 +77,10 @@ def anchored(study: Study, folder: Path) -> Study:
     """Return the study with every relative path starting from ``folder``."""
 
     def anchor(path: str) -> str:
-        start = glob.escape(str(folder)) if glob.has_magic(path) else folder
-        return str(Path(start, os.path.expanduser(path)))  # noqa: PTH111 (it never raises)
+        start, rest = folder.resolve(), Path(os.path.expanduser(path))  # noqa: PTH111 (no error)
+        while rest.parts[:1] == ("..",):
+            start, rest = start.parent, Path(*rest.parts[1:])
+        return str(Path(glob.escape(str(start)) if glob.has_magic(path) else start, rest))
 
     return _with_paths(study, anchor)
 

@@ -150,8 +150,15 @@ def _chain(name: str, prepared: Prepared, estimators: list[Any]) -> Chain:
     booking = study.methods[name]
     priors = np.mean([one.class_prior_ for one in estimators], axis=0) if data.classes else ()
     samples = [
-        {"name": flow.name, "class": flow.class_name, "files": flow.files, "scale": flow.scale}
-        | {"cut": sample.cut, "weight": sample.weight or study.weight, "test": sample.test}
+        {
+            "name": flow.name,
+            "class": flow.class_name,
+            "files": [file.rpartition("/")[2] for file in flow.files],  # Models get passed around.
+            "cut": sample.cut,
+            "weight": sample.weight or study.weight,
+            "scale": flow.scale,
+            "test": sample.test,
+        }
         for flow, sample in zip(data.samples, study.samples, strict=True)
     ]
     return Chain(

@@ -93,9 +93,9 @@ def make_plan(study: Study) -> Plan:
     spectators = _distinct(map(read, study.spectators), "spectator")
     references = {name: read(text) for name, text in study.references.items()}
     roles = _roles(samples, folds, targets)
-    if study.variables:
-        inputs, left_out = _distinct(map(read, study.variables), "variable"), {}
-    else:
+    inputs = _distinct(map(read, study.variables), "variable")
+    left_out: dict[str, str] = {}
+    if not inputs:
         shown = _columns_of((one for one in spectators if len(one.columns) == 1), "is a spectator")
         shown |= _columns_of(references.values(), "is part of a reference score")
         inputs, left_out = _default_variables(sources, shown | _class_cuts(samples) | roles)
@@ -166,11 +166,9 @@ def _refuse_repeats(samples: Sequence[OpenSample]) -> None:
 
 
 def _fold_rule(study: Study, sources: Sequence[Source], read: Parser) -> FoldRule:
-    if study.event is None:
-        found = find_event_key(_shared_columns(sources))
-        key = () if found is None else (Expression.column(found),)
-    else:
-        key = tuple(map(read, study.event or ()))
+    key = tuple(map(read, study.event or ()))
+    if study.event is None and (found := find_event_key(_shared_columns(sources))):
+        key = (Expression.column(found),)
     if study.holdout is not None or study.has_test_sample:
         return FoldRule(key=key, holdout=study.holdout)
     expression = read(study.fold_expression) if study.fold_expression else None

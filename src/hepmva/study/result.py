@@ -1,6 +1,5 @@
 """What a study gives back, and how that prints."""
 
-import io
 import math
 import textwrap
 from collections.abc import Mapping
@@ -9,12 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from hepmva.deploy import Model
+from hepmva.pictures import Table
 from hepmva.study.judging import Results
 from hepmva.study.outcome import Outcome
 from hepmva.study.schema import Study
@@ -49,7 +45,8 @@ class Result:
 
     def __repr__(self) -> str:
         results = self.results
-        lines = [_wrapped(results.title), _wrapped(results.description), "", self._table(), ""]
+        lines = [_wrapped(results.title), _wrapped(results.description)]
+        lines += ["", _table(results.comparison), ""]
         for finding in results.verdict:
             lines.append(_wrapped(finding.text, "! " if finding.level == "warning" else "- "))
         if self.outcome.left_out:
@@ -61,17 +58,20 @@ class Result:
             lines += ["", f"Report: {self.folder / 'report.html'}", f"Models: {models}"]
         return "\n".join(lines)
 
-    def _table(self) -> str:
-        comparison = self.results.comparison
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for position, heading in enumerate(comparison.columns):
-            table.add_column(
-                _text(heading), justify="right" if position else "left", overflow="fold"
-            )
-        for row in comparison.rows:
-            table.add_row(*map(_text, row))
-        Console(file=(drawn := io.StringIO()), width=_WIDTH, force_jupyter=False).print(table)
-        return "\n".join(line.rstrip() for line in drawn.getvalue().splitlines())
+
+def _table(table: Table) -> str:
+    """Lay out the columns in as many blocks as the width needs, each led by the first column."""
+    columns = [list(map(_cell, column)) for column in zip(table.columns, *table.rows, strict=True)]
+    names = [cell.ljust(max(map(len, columns[0]))) for cell in columns[0]]
+    blocks = [names]
+    for column in columns[1:]:
+        width = 3 + max(map(len, column))
+        if blocks[-1] is not names and len(blocks[-1][0]) + width > _WIDTH:
+            blocks.append(names)
+        blocks[-1] = [
+            line + cell.rjust(width) for line, cell in zip(blocks[-1], column, strict=True)
+        ]
+    return "\n\n".join("\n".join(block) for block in blocks)
 
 
 def _printable(text: str) -> str:
@@ -84,7 +84,7 @@ def _wrapped(text: str, bullet: str = "") -> str:
     return textwrap.fill(_printable(text), _WIDTH, initial_indent=bullet, subsequent_indent=indent)
 
 
-def _text(cell: str | float) -> Text:
+def _cell(cell: str | float) -> str:
     if isinstance(cell, float):
-        return Text(f"{cell:.4g}" if math.isfinite(cell) else "-")
-    return Text(_printable(str(cell)))
+        return f"{cell:.4g}" if math.isfinite(cell) else "-"
+    return _printable(str(cell))

@@ -96,4 +96,4 @@ def _changes(values: NDArray) -> NDArray[np.bool_]:
 
 def _counts_rows(values: NDArray, same_file: NDArray[np.bool_]) -> bool:
     rising = (values[1:] > values[:-1])[same_file]
-    return len(rising) >= len(values) / 2 and rising.all() and bool((values % 1 == 0).all())
+    return bool(len(rising) >= len(values) / 2 and rising.all() and (values % 1 == 0).all())

@@ -41,7 +41,7 @@ def find_goal(
         for target, values in zip(plan.targets, y.T, strict=True):
             if np.isnan(values).all():
                 raise HepmvaError(f"The target {target.name!r} is missing in every row.")
-        reading = _with_y(reading, y).keep(~np.isnan(y).all(axis=1), "has a target")
+        reading = _with_y(reading, y).keep(np.isfinite(y).sum(axis=1) > 0, "has a target")
         return Goal("regression"), reading
     if plan.targets:
         values = _label_values(plan, reading)
@@ -146,7 +146,7 @@ def _class_yields(
     plan: Plan, reading: Reading, names: Sequence[str], numbers: NDArray
 ) -> dict[str, float]:
     yields = np.bincount(numbers, reading.weights, len(names))
-    for number in np.flatnonzero(yields <= 0):
+    for number in np.flatnonzero(yields <= 0).tolist():
         name, rows = names[number], numbers == number
         holders = set(np.unique(reading.samples[rows]).tolist())
         samples = ", ".join(
