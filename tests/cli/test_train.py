@@ -1,3 +1,4 @@
+import io
 import json
 import subprocess
 import sys
@@ -68,6 +69,13 @@ def test_a_fault_is_a_plain_message_and_a_failing_status(run, command, message):
     assert error.startswith("Error: ")
     assert message in error
     assert not Path("out").exists()
+
+
+def test_an_ascii_terminal_does_not_stop_a_command(run, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "ascii"))
+    assert run("init t.csv --target kind --method fisher --out é.toml")[0] == 0
+    sys.stdout.flush()
+    assert written.getvalue().startswith(b"Wrote ?.toml")
 
 
 def test_version_and_the_list_of_demos(run):

@@ -95,7 +95,16 @@ def test_an_event_number_that_was_never_filled_is_no_key():
 
 def test_a_few_events_with_many_rows_each_stay_whole():
     table = labelled(event=np.arange(400) // 25)
-    assert_whole(table["event"], prepared(table=table, target="kind", folds=2).data.folds)
+    data = prepared(table=table, target="kind", folds=2).data
+    assert_whole(table["event"], data.folds)
+    assert "takes only 16 values" in data.warnings[0]
+
+
+def test_a_target_named_event_is_no_key():
+    table = labelled()
+    table["event"] = table.pop("kind")
+    data = prepared(table=table, target="event").data
+    assert (data.key_name, data.warnings) == (None, [])
 
 
 @pytest.mark.parametrize("n_copies", [2, 10])

@@ -22,6 +22,7 @@ SAMPLES = '[[samples]]\nclass = "s"\nfiles = "s.root"\n[[samples]]\nclass = "b"\
         ({"samples": [{"class": "c"}]}, "either files or"),
         ({"samples": [{"files": "a", "scale": 0}]}, "0 is no scale"),
         ({"samples": [{"files": "a", "scale": {"cross_section": 1}}]}, "'luminosity' is required"),
+        ({"samples": [{"files": "a", "class": "Signal"}]}, "'Signal' and 'signal' are nearly"),
         ({"methods": ["fischer"]}, "no method 'fischer'. Did you mean 'fisher'"),
         ({"methods": {"fisher": {"Shrinkage": 0.1}}}, "methods.fisher.*Did you mean 'shrinkage'"),
         ({"methods": {"fisher": {"shrinkage": "0,1"}}}, "'shrinkage' parameter.*'0,1'"),

@@ -1,5 +1,6 @@
 """The ``hepmva`` command. Each command imports what it needs when run, so help appears at once."""
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -48,6 +49,8 @@ def _hepmva(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A fault that the user can cure is one message and exit status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A batch job's locale may have no ±.
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(arguments, prog_name="hepmva")
     except HepmvaError as error:

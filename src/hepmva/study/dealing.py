@@ -17,6 +17,7 @@ from hepmva.study.targets import Goal, Y
 TRAINING = -1
 _NOTABLE_SHARE = 0.01
 _LARGE_PATTERN = 0.05
+_FEW_KEYS = 20
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def unfilled_key(plan: Plan, reading: Reading, goal: Goal) -> str | None:
         if (
             next_event.sum() >= 3
             and not np.diff(keys)[same_file].any()
-            and len(np.unique(keys)) < 20
+            and _n_distinct(keys) < _FEW_KEYS
         ):
             return name
     return None
@@ -122,9 +123,13 @@ def check_sides(dealt: Deal, reading: Reading, goal: Goal) -> None:
 
 def _is_coarse(values: tuple[NDArray, ...], keys: Keys) -> bool:
     """Whether rows repeat because every input has few values, and not because they were copied."""
-    if len(np.unique(keys)) >= len(keys) / 4:
+    if _n_distinct(keys) >= len(keys) / 4:
         return False
-    return all(len(np.unique(input_keys([column]))) <= 2 * len(keys) ** 0.5 for column in values)
+    return all(_n_distinct(input_keys([column])) <= 2 * len(keys) ** 0.5 for column in values)
+
+
+def _n_distinct(keys: Keys) -> int:
+    return int(np.count_nonzero(np.diff(np.sort(keys)))) + 1  # Far faster than np.unique.
 
 
 def _random_keys(reading: Reading, seed: int) -> Keys:
@@ -149,8 +154,13 @@ def _check_given_folds(rule: FoldRule, reading: Reading, remarks: Remarks) -> No
         if sizes.min() == 0 and (rule.expression or len(rows) > 20 * rule.n_folds):
             raise HepmvaError(
                 f"With {rule.describe()}, fold {sizes.argmin()} is empty. Use fewer folds, or an "
-                "event key or fold expression that takes more values."
+                "event key or fold expression that takes more values, or no key (--event false)."
             )
+    if rule.key and (n_keys := _n_distinct(rows.keys)) < min(_FEW_KEYS, len(rows) / 4):
+        remarks.warnings.append(
+            f"The event key {rule.key[0].name} takes only {n_keys} values, so the split is uneven. "
+            "If it does not number events, name another (--event), or none (--event false)."
+        )
     if rule.key and rule.expression:
         events = mix64(rows.keys) ^ rows.extras[SOURCE].astype(np.uint64)
         if _share_split(events, rows.folds) > 0:
@@ -173,7 +183,7 @@ def _are_copies(values: tuple[NDArray, ...], hashes: Keys) -> bool:
     """Whether rows are equal much more often than independent columns would make them by chance."""
     random = np.random.default_rng(0)
     shuffled = input_keys([random.permutation(column) for column in values])
-    n_twins, by_chance = (len(keys) - len(np.unique(keys)) for keys in (hashes, shuffled))
+    n_twins, by_chance = (len(keys) - _n_distinct(keys) for keys in (hashes, shuffled))
     return n_twins > 3 * by_chance + 3 and not _is_coarse(values, hashes)
 
 

@@ -63,8 +63,8 @@ def read_study(path: Path) -> Study:
         raise HepmvaError(f"{path} is not UTF-8 text. Save it with that encoding.") from None
     except tomllib.TOMLDecodeError as error:
         raise HepmvaError(
-            f"{path} is not valid TOML: {error}. Put text in straight quotes, write decimals "
-            "with a point, and use / in paths."
+            f"{path} is not valid TOML: {error}. Use straight quotes around text, plain spaces "
+            "and line ends, a point in decimals, and / in paths."
         ) from None
     except RecursionError:
         raise HepmvaError(f"{path} nests its lists or tables too deeply.") from None

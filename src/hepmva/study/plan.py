@@ -88,8 +88,8 @@ def make_plan(study: Study) -> Plan:
         for name, sample, of_sample in zip(_sample_names(study), study.samples, opened, strict=True)
     ]
     _refuse_repeats(samples)
-    folds = _fold_rule(study, sources, read)
     targets = _distinct(map(read, study.target), "target")
+    folds = _fold_rule(study, _key_candidates(sources, targets), read)
     spectators = _distinct(map(read, study.spectators), "spectator")
     references = {name: read(text) for name, text in study.references.items()}
     roles = _roles(samples, folds, targets)
@@ -165,9 +165,9 @@ def _refuse_repeats(samples: Sequence[OpenSample]) -> None:
             seen[rows] = sample.name
 
 
-def _fold_rule(study: Study, sources: Sequence[Source], read: Parser) -> FoldRule:
+def _fold_rule(study: Study, candidates: Mapping[str, Column], read: Parser) -> FoldRule:
     key = tuple(map(read, study.event or ()))
-    if study.event is None and (found := find_event_key(_shared_columns(sources))):
+    if study.event is None and (found := find_event_key(candidates)):
         key = (Expression.column(found),)
     if study.holdout is not None or study.has_test_sample:
         return FoldRule(key=key, holdout=study.holdout)
@@ -175,11 +175,12 @@ def _fold_rule(study: Study, sources: Sequence[Source], read: Parser) -> FoldRul
     return FoldRule(study.folds or DEFAULT_FOLDS, key, expression)
 
 
-def _shared_columns(sources: Sequence[Source]) -> dict[str, Column]:
+def _key_candidates(sources: Sequence[Source], targets: Sequence[Expression]) -> dict[str, Column]:
+    predicted = {column for target in targets for column in target.columns}
     return {
         name: column
         for name, column in sources[0].columns.items()
-        if all(name in source.columns for source in sources)
+        if name not in predicted and all(name in source.columns for source in sources)
     }
 
 

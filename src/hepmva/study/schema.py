@@ -237,6 +237,13 @@ class Study(Settings):
             raise HepmvaError(
                 f"All samples are of class {classes.pop()!r}. Add a sample of another class."
             )
+        spellings: dict[str, str] = {}
+        for name in sorted(filter(None, classes)):
+            if (other := spellings.setdefault(name.lower().strip(" ."), name)) != name:
+                raise HepmvaError(
+                    f"The classes {other!r} and {name!r} are nearly the same. Spell them alike, "
+                    "or clearly apart."
+                )
         return self
 
     @model_validator(mode="after")
