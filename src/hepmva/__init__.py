@@ -19,6 +19,7 @@ _MODULE_OF = ESTIMATOR_MODULES | {
     "load": "hepmva.deploy",
     "save": "hepmva.deploy",
     "Study": "hepmva.study",
+    "Transformed": "hepmva.methods.transforms.transformed",
     "train": "hepmva.workflow",
 }
 __all__ = [*_SUBPACKAGES, *_MODULE_OF]

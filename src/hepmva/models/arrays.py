@@ -15,7 +15,7 @@ def require(form: Form, holds: Any, fault: str) -> None:
         raise HepmvaError(f"The {type(form).__name__} form is damaged: {fault}.")
 
 
-def adopt(form: Form, field: str, dtype: DTypeLike, *shape: int | None) -> Any:
+def adopt(form: Form, field: str, dtype: DTypeLike, *shape: int | None, finite: bool = True) -> Any:
     """Make a field a C-ordered array of finite numbers, and return it. None is any size but 0."""
     array = np.asarray(getattr(form, field))
     fits = array.ndim == len(shape) and all(
@@ -25,7 +25,7 @@ def adopt(form: Form, field: str, dtype: DTypeLike, *shape: int | None) -> Any:
     require(form, fits, f"{field} has shape {array.shape}")
     require(form, np.can_cast(array.dtype, dtype, "same_kind"), f"{field} holds {array.dtype}")
     array = np.require(array, dtype, "CWA")  # One array type, so each kernel compiles once.
-    require(form, np.isfinite(array).all(), f"{field} is not finite")
+    require(form, not finite or np.isfinite(array).all(), f"{field} is not finite")
     object.__setattr__(form, field, array)
     return array
 

@@ -12,10 +12,15 @@ BLOCK_ROWS = 8192
 _LEAST_ROWS_PER_THREAD = 1024
 
 
-def in_blocks(function: Callable[[Inputs], NDArray], X: Inputs, n_jobs: int | None) -> NDArray:
+def in_blocks(
+    function: Callable[[Inputs], NDArray],
+    X: Inputs,
+    n_jobs: int | None,
+    most_rows: int = BLOCK_ROWS,
+) -> NDArray:
     """Return ``function(X)`` for a function that treats each row on its own."""
     share = -(-len(X) // thread_count(n_jobs))
-    n_rows = min(max(share, _LEAST_ROWS_PER_THREAD), BLOCK_ROWS)
+    n_rows = min(max(share, _LEAST_ROWS_PER_THREAD), most_rows)
     first = function(X[:1] if len(X) > n_rows else X)
     if len(X) <= n_rows:
         return first

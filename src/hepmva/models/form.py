@@ -13,7 +13,13 @@ Inputs = NDArray[np.floating]
 FORM_CLASSES = {
     "boxes": "hepmva.models.cuts:Boxes",
     "cuts": "hepmva.models.cuts:Cuts",
+    "elementwise": "hepmva.models.elementwise:Elementwise",
+    "middle-mean": "hepmva.models.middle:MiddleMean",
+    "regions": "hepmva.models.joining:Regions",
+    "side-by-side": "hepmva.models.joining:SideBySide",
     "forest": "hepmva.models.forest:Forest",
+    "gaussian-process": "hepmva.models.kernel:GaussianProcess",
+    "kernel-sum": "hepmva.models.kernel:KernelSum",
     "linear": "hepmva.models.linear:Linear",
     "network": "hepmva.models.network.forms:Network",
     "network.autoencoding": "hepmva.models.network.forms:Autoencoding",

@@ -10,7 +10,7 @@ from hepmva.methods.base import Classifier
 from hepmva.models.form import Floats
 from hepmva.pictures import Bars, Matrix, Picture
 
-_MOST_TERMS_DRAWN = 25
+MOST_TERMS_DRAWN = 25
 
 
 class MarginClassifier(Classifier):
@@ -28,7 +28,7 @@ def coefficient_picture(
     title: str, terms: Sequence[str], effects: Floats, outputs: Any, of: str = "log-odds"
 ) -> Picture:
     """Draw the largest ``(n_terms, k)`` effects, which are coefficients times widths."""
-    largest = np.argsort(-np.abs(effects).sum(axis=1), kind="stable")[:_MOST_TERMS_DRAWN]
+    largest = np.argsort(-np.abs(effects).sum(axis=1), kind="stable")[:MOST_TERMS_DRAWN]
     labels = [terms[term] for term in largest]
     value_label = f"Change in {of} per standard deviation"
     caption = (

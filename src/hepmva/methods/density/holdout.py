@@ -1,0 +1,104 @@
+"""Choose how much to smooth, on training events that are held out in turn."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from hepmva.methods.events import Events, effective_size
+from hepmva.models.density import Shares
+from hepmva.models.form import Floats
+from hepmva.models.links import LINKS
+from hepmva.pictures import Curves, Picture, Series, Table
+
+_HELD_EVENTS = 4000
+_FLOOR = 0.01
+_SHARPNESS_RANGE = (0.25, 30.0)
+
+Estimates = Callable[[Events, Floats], Iterable[Floats]]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The setting in use, the `Shares` that go with it, and the losses of all that were tried."""
+
+    best: float
+    shares: Shares | None
+    tried: Sequence[float] = ()
+    losses: Sequence[float] = ()
+
+    @classmethod
+    def given(cls, setting: float, events: Events) -> "Choice":
+        """Use a setting as it is, with the classes' plain shares as probabilities."""
+        return cls(setting, _shares(events, floor=1e-9, sharpness=1.0))
+
+    def picture(self, setting: str) -> Picture:
+        if not self.tried:
+            return Table(title=setting, columns=["Option", "Value"], rows=[[setting, self.best]])
+        return Curves(
+            title=f"Choice of the {setting.lower()}",
+            caption="The error on training events that were held out. To the left of the chosen "
+            "value the estimate is noisy, and to the right it is blurred.",
+            x_label=setting,
+            y_label="Mean squared error",
+            series=[Series("held out", self.tried, self.losses)],
+            log_x=True,
+            mark_x=self.best,
+        )
+
+
+def choose(events: Events, settings: Sequence[float], estimates: Estimates, seed: int) -> Choice:
+    """Return the setting with the least squared error on held-out events.
+
+    ``estimates(training, X)`` yields one ``(len(X), k)`` matrix per setting: class densities or
+    predicted targets.
+    """
+    n_folds = max(5, len(events) // _HELD_EVENTS)
+    folds = events.inner_folds(n_folds, seed)
+    held, results = [], []
+    for fold in range(n_folds):
+        rows = np.flatnonzero(folds == fold)
+        if 0 < len(rows) < len(events):
+            held.append(rows)
+            results.append(list(estimates(events.take(folds != fold), events.X[rows])))
+        if sum(map(len, held)) >= _HELD_EVENTS:
+            break
+    test = events.take(np.concatenate(held or [np.empty(0, int)]))
+    if test.weights.sum() <= 0:  # Too few events to judge by.
+        return Choice.given(settings[0], events)
+    judged = [_judged(np.vstack(parts), test, events) for parts in zip(*results, strict=True)]
+    losses = [loss for loss, _ in judged]
+    best = int(np.argmin(losses))
+    return Choice(settings[best], judged[best][1], settings, losses)
+
+
+def _judged(estimates: Floats, test: Events, events: Events) -> tuple[float, Shares | None]:
+    if not events.n_classes:
+        spreads = test.y.var(axis=0)  # So that no target dominates the others by its unit.
+        errors = np.square(estimates - test.y) / np.where(spreads > 0, spreads, 1)
+        return float(np.average(errors.mean(axis=1), weights=test.weights)), None
+    plain = _shares(events, _FLOOR, 1.0)
+    assert plain is not None
+    log_ratios, rows = plain.log_ratios(estimates), np.arange(len(test))
+
+    def probabilities(log_sharpness: float) -> Floats:
+        return LINKS["softmax"](np.log(plain.priors) + np.exp(log_sharpness) * log_ratios)
+
+    def log_loss(log_sharpness: float) -> float:
+        losses = -np.log(probabilities(log_sharpness)[rows, test.y] + 1e-6)
+        # Worth one event: a small sample that happens to be separable must not bring certainty.
+        doubt = log_sharpness**2 / max(effective_size(test.weights), 1)
+        return np.average(losses, weights=test.weights) + doubt
+
+    fit = minimize_scalar(log_loss, bounds=np.log(_SHARPNESS_RANGE), options={"xatol": 0.01})
+    errors = probabilities(fit.x)
+    errors[rows, test.y] -= 1
+    loss = np.average(np.square(errors).sum(axis=1) / 2, weights=test.weights)
+    return float(loss), _shares(events, _FLOOR, float(np.exp(fit.x)))
+
+
+def _shares(events: Events, floor: float, sharpness: float) -> Shares | None:
+    if not events.n_classes:
+        return None
+    return Shares(events.n_classes, events.class_shares(), floor, sharpness)

@@ -1,0 +1,1 @@
+"""Changes of variables that are fitted before a method and saved with it."""
