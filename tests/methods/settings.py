@@ -2,6 +2,10 @@
 
 # Options that make one fit of a few thousand events take a fraction of a second.
 QUICK = {
+    "GaussianProcessClassifier": {"n_landmarks": 60, "n_tuning_events": 150},
+    "GaussianProcessRegressor": {"n_landmarks": 60, "n_tuning_events": 150},
+    "SVC": {"gamma": "scale", "max_exact_events": 3000, "n_landmarks": 60},
+    "SVR": {"gamma": "scale", "max_exact_events": 3000, "n_landmarks": 60},
     "GradientBoostingClassifier": {"n_estimators": 30},
 }
 
