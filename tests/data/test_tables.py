@@ -130,6 +130,18 @@ def test_hdf5_datasets_and_compound_tables(tmp_path):
         open_sources(tmp_path / "tables.h5")
 
 
+def test_hdf5_booleans_as_bit_fields(tmp_path):
+    bits = h5py.h5t.STD_B8LE.copy()
+    with h5py.File(tmp_path / "frame.h5", "w") as file:
+        file.attrs.update(pandas_type="frame", nblocks=1)
+        file["axis0"] = file["block0_items"] = [b"good"]
+        values = h5py.h5d.create(file.id, b"block0_values", bits, h5py.h5s.create_simple((3, 1)))
+        values.write(h5py.h5s.ALL, h5py.h5s.ALL, np.array([[0], [1], [1]], np.uint8), bits)
+    (source,) = open_sources(tmp_path / "frame.h5")
+    assert source.columns == {"good": Column("bool")}
+    assert everything(source) == {"good": [False, True, True]}
+
+
 def test_hdf5_datasets_of_unequal_length_are_refused(tmp_path):
     with h5py.File(tmp_path / "table.h5", "w") as file:
         file["a"], file["b"] = [1, 2], [1]

@@ -106,6 +106,7 @@ def test_without_a_key_a_variation_keeps_the_nominal_fold():
         ({"out": "out.txt"}, "End it in"),
         ({"out": "{stme}.root"}, "Did you mean 'stem'"),
         ({"out": "{tree}.root"}, "would both be written"),
+        ({"out_tree": "a;b"}, "letters, digits"),
         ({"n_jobs": 0}, "number of threads"),
     ],
 )

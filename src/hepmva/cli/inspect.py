@@ -11,6 +11,8 @@ from typer import Argument
 if TYPE_CHECKING:
     from hepmva.data import Source
 
+_NOTHING: tuple[Any, ...] = (None, "", [], {})
+
 
 def inspect(
     files: Annotated[
@@ -75,7 +77,7 @@ def _table_lines(table: "Source") -> Iterator[str]:
 
 def _card_lines(card: Mapping[str, Any], indent: str = "") -> Iterator[str]:
     for key, value in card.items():
-        if value in (None, "", [], {}):
+        if value in _NOTHING:
             continue
         if isinstance(value, Mapping):
             yield f"{indent}{key}:"
@@ -89,7 +91,7 @@ def _card_lines(card: Mapping[str, Any], indent: str = "") -> Iterator[str]:
 
 def _record(item: Mapping[str, Any]) -> str:
     name = item.get("name")
-    said = (None, "", [], {}, name)
+    said = (*_NOTHING, name)
     details = "; ".join(f"{key}: {_value(v)}" for key, v in item.items() if v not in said)
     return f"{name} ({details})" if name and details else name or details
 

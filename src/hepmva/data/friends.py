@@ -21,7 +21,7 @@ class _Joined(Source):
 
     def __init__(self, main: Source, friends: Sequence[Source]) -> None:
         self.name, self.path, self.tree, self.n_rows = main.name, main.path, main.tree, main.n_rows
-        self.url = getattr(main, "url", None)
+        self.url = main.url
         self.friends = (*main.friends, *friends)
         self._places = {name: (main, name) for name in main.columns}
         self._ambiguous: dict[str, list[str]] = {}

@@ -56,7 +56,7 @@ class Hdf5Source(Source):
         with h5py.File(self.path) as file:
             for start in range(0, self.n_rows, rows):
                 datasets = {place.dataset for place in places.values()}
-                slabs = {dataset: file[dataset][start : start + rows] for dataset in datasets}
+                slabs = {dataset: _slab(file[dataset], start, rows) for dataset in datasets}
                 yield {
                     name: _extract(slabs[place.dataset], place, name, self.columns[name])
                     for name, place in places.items()
@@ -85,7 +85,7 @@ def _datasets_in(group: Any) -> list[Any]:
 
 
 def _columns_of(node: Any) -> _Found:
-    if "pandas_type" in node.attrs:
+    if _attribute(node, "pandas_type").startswith(b"frame"):
         yield from _pandas_table(node["table"]) if "table" in node else _pandas_fixed(node)
     elif isinstance(node, h5py.Dataset) and node.dtype.names:
         for field in node.dtype.names:
@@ -113,10 +113,14 @@ def _pandas_fixed(group: Any) -> _Found:
         values = group[f"block{block}_values"]
         is_plain = values.ndim == 2 and "value_type" not in values.attrs
         column = _pandas_column(values) if is_plain else _OTHER
-        for position, name in enumerate(plain(group[f"block{block}_items"][:], "names")):
-            found[str(name)] = (column, _Place(values.name, None, position))
-    for name in map(str, plain(group["axis0"][:], "names")):
+        for position, name in enumerate(_pandas_names(group[f"block{block}_items"])):
+            found[name] = (column, _Place(values.name, None, position))
+    for name in _pandas_names(group["axis0"]):
         yield name, *found[name]
+
+
+def _pandas_names(dataset: Any) -> list[str]:
+    return [str(name) for name in plain(_slab(dataset, 0, len(dataset)), "names")]
 
 
 def _pandas_column(values: Any) -> Column:
@@ -142,6 +146,30 @@ def _pandas_table(table: Any) -> _Found:
 def _attribute(node: Any, name: str) -> bytes:
     value = node.attrs.get(name, b"")
     return value.encode() if isinstance(value, str) else bytes(value)
+
+
+def _slab(dataset: Any, start: int, rows: int) -> np.ndarray:
+    try:
+        return _read_rows(dataset, start, rows)
+    except OSError as error:
+        if "plugin" not in str(error) and "filter" not in str(error):
+            raise
+        raise HepmvaError(
+            f"Cannot decompress {dataset.name} in {dataset.file.filename}. If it uses Blosc or "
+            "another plug-in, set HDF5_PLUGIN_PATH or save it with gzip; if not, it is damaged."
+        ) from error
+
+
+def _read_rows(dataset: Any, start: int, rows: int) -> np.ndarray:
+    stored_type = dataset.id.get_type()
+    if dataset.dtype.hasobject or not stored_type.detect_class(h5py.h5t.BITFIELD):
+        return dataset[start : start + rows]
+    # pandas stores booleans as bit fields, which HDF5 can copy but not convert.
+    slab = np.empty((min(rows, len(dataset) - start), *dataset.shape[1:]), dataset.dtype)
+    selection = dataset.id.get_space()
+    selection.select_hyperslab((start, *[0] * (dataset.ndim - 1)), slab.shape)
+    dataset.id.read(h5py.h5s.create_simple(slab.shape), selection, slab, stored_type)
+    return slab
 
 
 def _extract(slab: np.ndarray, place: _Place, name: str, column: Column) -> Any:

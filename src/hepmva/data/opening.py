@@ -103,7 +103,7 @@ def _open_friends(friend: Any, sources: Sequence[Source]) -> list[Source]:
 
 def location_of(source: Source) -> Path | str:
     """Return the path or URL of a source's file."""
-    location = source.path or getattr(source, "url", None)
+    location = source.path or source.url
     if location is None:
         raise HepmvaError(f"This needs a file, and {source.name} has none.")
     return location

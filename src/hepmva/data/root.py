@@ -38,7 +38,10 @@ def tree_names(file: Any) -> list[str]:
 class RootSource(Source):
     def __init__(self, location: Path | str, tree: str | None) -> None:
         self._location = location
-        self.path, self.url = (location, None) if isinstance(location, Path) else (None, location)
+        if isinstance(location, Path):
+            self.path = location
+        else:
+            self.url = location
         with open_root(location) as file:
             if self.path and self.path.stat().st_size < file.file.fEND:
                 raise HepmvaError(f"Cannot read {location}: it is cut off. Copy it again.")

@@ -44,14 +44,15 @@ class Chunk:
 class Source(ABC):
     """One table. It holds no open file, so it can be pickled and hundreds can exist at once.
 
-    ``name`` is for messages. ``path`` is None unless the table is in a local file. ``tree`` is its
-    place within the file, and ``friends`` are the tables whose columns were joined to it.
+    ``name`` is for messages. A local file has a ``path``, and a remote one a ``url``. ``tree`` is
+    the place within the file, and ``friends`` are the tables whose columns were joined to it.
     """
 
     name: str
     n_rows: int
     columns: dict[str, Column]
     path: Path | None = None
+    url: str | None = None
     tree: str | None = None
     friends: Sequence["Source"] = ()
 

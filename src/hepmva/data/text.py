@@ -20,7 +20,6 @@ from hepmva.data.text_layout import SPACES, Layout, open_text, read_line
 from hepmva.errors import HepmvaError
 
 _BLOCK_CHARACTERS = 2**22
-_MOST_LINES_IN_A_CELL = 1000
 
 
 class TextSource(Source):
@@ -80,8 +79,10 @@ class TextSource(Source):
         """Read on to the end of a row, which inside quotes is not the end of the line."""
         parts = [text, read_line(file, self._file)]
         n_quotes = sum(part.count(self._layout.quote) for part in parts)
-        while n_quotes % 2 and parts[-1] and len(parts) < _MOST_LINES_IN_A_CELL:
+        room = csv.field_size_limit()
+        while n_quotes % 2 and parts[-1] and room > 0:
             parts.append(read_line(file, self._file))
+            room -= len(parts[-1])
             n_quotes += parts[-1].count(self._layout.quote)
         return "".join(parts)
 

@@ -32,6 +32,8 @@ def table_writer(
 ) -> Iterator[Callable[[Any], None]]:
     """Yield a function that appends rows. Its first call, even without rows, sets the types."""
     open_format = output_format(path)
+    if not re.fullmatch(r"\w+(/\w+)*", tree):
+        raise HepmvaError(f"The tree {tree!r} needs a name of letters, digits and underscores.")
     with atomic_path(path) as temporary, ExitStack() as stack:
         first: Arrays = {}
         appenders: list[_Write] = []

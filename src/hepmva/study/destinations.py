@@ -46,7 +46,7 @@ def plan_outputs(
 
 def _filled(template: str, source: Source) -> Path:
     def value(placeholder: re.Match[str]) -> str:
-        location = source.path or getattr(source, "url", None)
+        location = source.path or source.url
         if location is None:
             raise HepmvaError(f"A table in memory has no name to fill {placeholder[0]} with.")
         file = Path(location).absolute()
