@@ -48,6 +48,7 @@ class Curves(Picture):
     x_range: tuple[float, float] | None = None
     y_range: tuple[float, float] | None = None
     x_names: Sequence[str] = ()
+    legend_at: Literal["best", "lower right", "upper right"] = "best"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,10 +94,11 @@ class Density(Picture):
 
 @dataclass(frozen=True, kw_only=True)
 class Table(Picture):
-    """Rows of text and numbers, such as a list of rules."""
+    """Rows of text and numbers, such as a list of rules. A ``folded`` one opens on a click."""
 
     columns: Sequence[str]
     rows: Sequence[Sequence[str | float]]
+    folded: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,13 @@ from hepmva.metrics.classification import (
     separation,
 )
 from hepmva.metrics.kolmogorov import KSResult, ks_test
-from hepmva.metrics.regression import Resolution, relative_rmse, resolution, rmse
+from hepmva.metrics.regression import (
+    Resolution,
+    fractional_resolution,
+    relative_rmse,
+    resolution,
+    rmse,
+)
 from hepmva.metrics.roc import Estimate, RocCurve, efficiency_at, roc_auc, roc_auc_error, roc_curve
 from hepmva.metrics.significance import (
     SIGNIFICANCES,
@@ -42,6 +48,7 @@ __all__ = [
     "confusion_matrix",
     "effective_size",
     "efficiency_at",
+    "fractional_resolution",
     "histogram_separation",
     "ks_test",
     "log_loss",

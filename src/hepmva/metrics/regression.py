@@ -53,7 +53,7 @@ def relative_rmse(
 
 
 def resolution(residuals: ArrayLike, sample_weight: ArrayLike | None = None) -> Resolution:
-    """Describe residuals, such as ``predicted - true`` or ``predicted / true - 1``."""
+    """Describe residuals, such as ``predicted - true``."""
     x, shares = values_and_shares(residuals, sample_weight)
     bias, rms = weighted_mean(x, shares), weighted_std(x, shares)
     bias_error = _error_of_mean(x, shares)
@@ -66,6 +66,27 @@ def resolution(residuals: ArrayLike, sample_weight: ArrayLike | None = None) -> 
     central, narrow, wide = ((quantiles[4:] - quantiles[1:4]) / 2).tolist()
     median = float(quantiles[0])
     return Resolution(bias, bias_error, median, rms, rms_error, central, (wide - narrow) / 2)
+
+
+def fractional_resolution(
+    response: ArrayLike, sample_weight: ArrayLike | None = None
+) -> Resolution:
+    """Describe ``predicted / true`` as calorimetry does: the bias is the mean response minus 1.
+
+    ``rms`` is divided by the mean response and ``central68`` by the median, so that an estimate
+    does not look sharper just by being too low.
+    """
+    raw = resolution(response, sample_weight)
+    mean, median = (centre if centre > 0 else np.nan for centre in (raw.bias, raw.median))
+    return Resolution(
+        bias=raw.bias - 1,
+        bias_error=raw.bias_error,
+        median=raw.median - 1,
+        rms=raw.rms / mean,
+        rms_error=raw.rms_error / mean,
+        central68=raw.central68 / median,
+        central68_error=raw.central68_error / median,
+    )
 
 
 def _error_of_mean(x: Floats, shares: Floats) -> float:

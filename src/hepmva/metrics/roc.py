@@ -84,7 +84,7 @@ class RocCurve:
         return Estimate(efficiency, float(np.hypot(signal_error, (high - low) / 2)))
 
     def _pulls(self) -> tuple[float, Floats, Floats]:
-        """Return the area, and its change per unit of signal and background weight at each score."""
+        """Return the area, and its change per unit of each class's weight at each score."""
         signal, background = self.signal_efficiency, self.background_efficiency
         signal_above = (signal[1:] + signal[:-1]) / 2
         background_below = 1 - (background[1:] + background[:-1]) / 2

@@ -6,12 +6,13 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from hepmva.pictures import Bars, Curves, Matrix, Picture, TreeDiagram
+from hepmva.pictures import Bars, Curves, Density, Matrix, Picture, TreeDiagram
 from hepmva.report.plots import MOST_LEGEND_ENTRIES_INSIDE, draw
 from hepmva.report.trees import tree_inches
 
 WIDTH, HEIGHT = 5.4, 4.2
 _PLAIN_FRAME = (0.16, 0.135, 0.805, 0.81)
+_NARROW_FRAME = (0.14, 0.135, 0.73, 0.81)  # Leaves room for a colour bar's labels.
 
 
 class Rendered(NamedTuple):
@@ -36,8 +37,11 @@ def _figure(picture: Picture) -> Figure:
     figure = Figure(_inches(picture))
     if isinstance(picture, TreeDiagram):
         draw(picture, figure.add_axes((0, 0, 1, 1)))
-    elif isinstance(picture, Curves) and not picture.x_names and not _has_long_legend(picture):
-        draw(picture, figure.add_axes(_PLAIN_FRAME))  # Measuring labels would cost a third more.
+    elif _has_plain_axes(picture):  # Measuring the labels would cost half as much again.
+        ax = draw(
+            picture, figure.add_axes(_PLAIN_FRAME if isinstance(picture, Curves) else _NARROW_FRAME)
+        )
+        ax.xaxis.set_label_coords(1, -0.09)
     else:
         figure.set_layout_engine(layout := ConstrainedLayoutEngine())
         draw(picture, figure.add_subplot())
@@ -56,6 +60,12 @@ def _inches(picture: Picture) -> tuple[float, float]:
     if isinstance(picture, Curves) and _has_long_legend(picture):
         return 1.6 * WIDTH, 1.1 * HEIGHT
     return WIDTH, HEIGHT
+
+
+def _has_plain_axes(picture: Picture) -> bool:
+    if isinstance(picture, Curves):
+        return not picture.x_names and not _has_long_legend(picture)
+    return isinstance(picture, Density) and not picture.y_names
 
 
 def _has_long_legend(picture: Curves) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import LogNorm, Normalize, to_rgba
-from matplotlib.ticker import AutoMinorLocator, MaxNLocator, NullFormatter, NullLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter, NullLocator
 
 from hepmva.errors import HepmvaError
 from hepmva.pictures import Bars, Curves, Density, Matrix, Picture, Series, Table, TreeDiagram
@@ -17,8 +17,9 @@ from hepmva.report.tables import cell_text
 from hepmva.report.trees import draw_tree
 
 MOST_LEGEND_ENTRIES_INSIDE = 6
-_MOST_ANNOTATED_COLUMNS = 14
+_MOST_ANNOTATED_COLUMNS = 12
 _LONGEST_AXIS_LABEL = 52
+_BESIDE_THE_FRAME = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
 
 
 def draw(picture: Picture, ax: Axes) -> Axes:
@@ -56,7 +57,7 @@ def _curves(picture: Curves, ax: Axes) -> None:
         _name_ticks(ax.xaxis, picture.x_names)
         ax.set_xlim(-0.5, len(picture.x_names) - 0.5)
     if entries:
-        place: Any = {"loc": "best"} if inside else {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+        place: Any = {"loc": picture.legend_at} if inside else _BESIDE_THE_FRAME
         legend = ax.legend([handle for handle, _ in entries], ["-"] * len(entries), **place)
         for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
             text.set(text=label, parse_math=False)  # Set late, or a leading _ would hide it.
@@ -98,10 +99,7 @@ def _set_ranges(picture: Curves, ax: Axes, legend_rows: int) -> None:
         low, high = scale.transform(np.array(ax.get_ylim()))
         top = low + (high - low) / (1 - 0.065 * legend_rows)
         ax.set_ylim(top=scale.inverted().transform(np.array([top]))[0])
-    # Ticks are most of the cost of a plot.
-    for axis in (ax.xaxis, ax.yaxis):
-        if axis.get_scale() == "linear":
-            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    _space_ticks(ax)
 
 
 @_draw.register
@@ -109,10 +107,10 @@ def _bars(picture: Bars, ax: Axes) -> None:
     values = np.nan_to_num(np.asarray(picture.values, np.float64))
     places = np.arange(len(values))
     ax.barh(places, values, 0.7, xerr=picture.errors, color=colour(0), error_kw={"linewidth": 1})
+    _space_ticks(ax)
     _name_ticks(ax.yaxis, picture.labels)
-    ax.set_ylim(max(len(values), 1) - 0.3, -0.7)
-    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    ax.xaxis.set_minor_locator(AutoMinorLocator())
+    margin = max(0.7, (7 - len(values)) / 2)  # Else two bars would be two slabs.
+    ax.set_ylim(len(values) - 1 + margin, -margin)
     _label_axes(ax, picture.value_label, "")
 
 
@@ -145,6 +143,7 @@ def _density(picture: Density, ax: Axes) -> None:
         norm = LogNorm(max(values.min(), 1e-5 * values.max()), values.max())
     x, y = np.asarray(picture.x_edges), np.asarray(picture.y_edges)
     _mesh(ax, x, y, values, picture.value_label, norm, "Blues" if picture.y_names else "viridis")
+    _space_ticks(ax)
     if picture.diagonal:
         ends = [max(x[0], y[0]), min(x[-1], y[-1])]
         ax.plot(ends, ends, color=colour(1), linewidth=1, scalex=False, scaley=False)
@@ -179,6 +178,13 @@ def _mesh(ax: Axes, x: Any, y: Any, values: Any, label: str, norm: Normalize, co
 def _label_axes(ax: Axes, x_label: str, y_label: str) -> None:
     ax.set_xlabel(shortened(x_label, _LONGEST_AXIS_LABEL), parse_math=False)
     ax.set_ylabel(shortened(y_label, _LONGEST_AXIS_LABEL), parse_math=False)
+
+
+def _space_ticks(ax: Axes) -> None:
+    """Keep ticks few: they are most of the cost of a plot."""
+    for axis in (ax.xaxis, ax.yaxis):
+        if axis.get_scale() == "linear":
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
 
 
 def _name_ticks(axis: Axis, names: Sequence[str]) -> None:

@@ -18,6 +18,7 @@ PALETTE = (
 _PAGE_STYLE: dict[str, Any] = {
     "font.family": ["TeX Gyre Heros", "DejaVu Sans"],
     "font.size": 13,
+    "axes.titley": 1.0,  # Spares matplotlib from measuring every label to place no title.
     "axes.linewidth": 1.1,
     "axes.unicode_minus": True,
     "axes.formatter.limits": (-4, 6),

@@ -1,6 +1,8 @@
 """A classification's figures as a table of headlines and as plain sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from hepmva.pictures import Table
 from hepmva.study.judging.cuts import cut_text
@@ -16,39 +18,63 @@ _SUSPICIOUS_AUC = 0.9995
 
 def class_comparison(outcome: Outcome, ranked: Sequence[Contender]) -> Table:
     """Return one row of headline figures per contender."""
-    cells = [_headlines(contender) for contender in ranked]
-    caption = "All on events that the model did not train on, with statistical errors. "
+    caption = "All on events that the model did not train on. "
     if "classes" in ranked[0].figures:
-        caption += "The AUC is the mean over the classes, each against the rest. "
+        caption += "The AUC is the mean over the classes, each against the rest, and the "
+        caption += "accuracy is for an even mix of them. "
     if "best_cut" in ranked[0].figures:
-        caption += "“Eff. at 1%” is the signal efficiency at 1% background efficiency. "
-    caption += "Physical weights"
-    caption += (
-        ", but the log loss has equalised classes, as in training. " * outcome.balanced or ". "
-    )
-    return Table(
-        title="Methods compared",
-        caption=caption + OVERTRAINING_CAPTION,
-        columns=list(cells[0]),
-        rows=[list(row.values()) for row in cells],
-    )
+        caption += "“Eff. 1%” is the signal efficiency at 1% background efficiency, and Asimov Z "
+        caption += "is the expected significance after the best cut. "
+    if outcome.balanced:
+        caption += (
+            "The log loss has equalised classes, as in training, and the rest physical weights. "
+        )
+    else:
+        caption += "Physical weights. "
+    return _table("Methods compared", caption + OVERTRAINING_CAPTION, map(_headlines, ranked))
+
+
+def class_details(ranked: Sequence[Contender]) -> Table:
+    """Return the figures and errors for which the headlines have no room."""
+    caption = "Physical weights, and statistical errors of the test events. The separation of the "
+    caption += "score is 0 for equal shapes, and 1 for no overlap."
+    if "separation" not in ranked[0].figures:
+        caption = "Physical weights."
+    return _table("Figures in detail", caption, map(_details, ranked))
+
+
+def _table(title: str, caption: str, rows: Iterable[dict[str, str]]) -> Table:
+    cells = list(rows)
+    values = [list(row.values()) for row in cells]
+    return Table(title=title, caption=caption, columns=list(cells[0]), rows=values)
 
 
 def _headlines(contender: Contender) -> dict[str, str]:
     figures = contender.figures
     cells = {"Method": contender.name, "AUC": with_error(figures["auc"], figures["auc_error"])}
     if "balanced_accuracy" in figures:
-        cells["Balanced accuracy"] = percent(figures["balanced_accuracy"])
+        cells["Accuracy"] = percent(figures["balanced_accuracy"])
     if "best_cut" in figures:
         for key, efficiency in figures["signal_efficiency"].items():
-            cells[f"Eff. at {key}"] = percent(efficiency, figures["signal_efficiency_error"][key])
+            cells[f"Eff. {key}"] = f"{efficiency:.1%}"
         cut = figures["best_cut"]["asimov_z"]
-        cells["Separation"] = f"{figures['separation']:.3f}"
-        cells["Asimov Z"] = (
-            with_error(cut["significance"], cut["significance_error"]) if cut else UNDEFINED
-        )
+        cells["Asimov Z"] = number(cut["significance"], 3) if cut else UNDEFINED
     cells["Log loss"] = number(figures["log_loss"])
     cells["Overtraining p"] = overtraining_cell(contender)
+    return cells
+
+
+def _details(contender: Contender) -> dict[str, str]:
+    figures = contender.figures
+    cells = {"Method": contender.name, "Test AUC": number(figures["auc"])}
+    if len(folds := figures["fold_auc"]) > 1:
+        cells["Lowest fold"] = number(np.fmin.reduce(folds))
+        cells["Highest fold"] = number(np.fmax.reduce(folds))
+    cells["Training AUC"] = number(figures.get("train_auc", np.nan))
+    if "separation" in figures:
+        for key, error in figures["signal_efficiency_error"].items():
+            cells[f"Eff. {key}"] = percent(figures["signal_efficiency"][key], error)
+        cells["Separation"] = number(figures["separation"], 3)
     return cells
 
 
@@ -106,7 +132,7 @@ def _cut_finding(outcome: Outcome, best: Contender) -> Finding:
         text = f"No cut on the {best.name} score raises the expected significance above the "
         return Finding("note", f"{text}{number(before, 3)} that all events give.")
     text = (
-        f"Cutting at a {best.name} score of {cut_text(cut)} leaves {number(cut['signal'], 3)} "
+        f"The cut {best.name} ≥ {cut_text(cut)} leaves {number(cut['signal'], 3)} "
         f"signal and {number(cut['background'], 3)} background events, and raises the expected "
         f"significance (Asimov Z, no systematic errors) from {number(before, 3)} to "
         f"{with_error(cut['significance'], cut['significance_error'])}."

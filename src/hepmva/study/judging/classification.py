@@ -11,7 +11,12 @@ from hepmva import metrics
 from hepmva.errors import HepmvaError
 from hepmva.metrics.checks import Floats
 from hepmva.pictures import Curves, Matrix, Picture, Series, Table
-from hepmva.study.judging.class_verdict import WORKING_POINTS, class_comparison, class_findings
+from hepmva.study.judging.class_verdict import (
+    WORKING_POINTS,
+    class_comparison,
+    class_details,
+    class_findings,
+)
 from hepmva.study.judging.cuts import best_cuts, cut_pictures, cut_table
 from hepmva.study.judging.inputs import class_colours
 from hepmva.study.judging.overtraining import OvertrainingTest, overtraining_findings
@@ -39,6 +44,7 @@ def judge_classification(outcome: Outcome, tested: Tested, found: list[Contender
     curves = {contender.name: judge.measure(contender) for contender in found}
     ranked = best_first(found, "auc")
     pictures = judge.roc_pictures(ranked, curves)
+    pictures.append(class_details(ranked))
     if not judge.two_classes:
         pictures.append(_class_table(ranked))
     if judge.signal is not None:
@@ -151,7 +157,7 @@ class _Judge:
             by_pvalue = sorted(tests["tests"], key=lambda one: (one["pvalue"], -one["distance"]))
             groups = list(dict.fromkeys([*(one["group"] for one in by_pvalue), *groups]))
         x_label = f"{method.name} score" + ("" if self.two_classes else " of the true class")
-        overlay = self.overtraining.overlay(method, groups[:_MOST_OVERLAID_CLASSES], x_label)
+        overlay = self.overtraining.overlay(method, tests, groups[:_MOST_OVERLAID_CLASSES], x_label)
         contender.pictures.insert(0, overlay)
         contender.pictures.append(self.overtraining.table(method.name, tests))
 
@@ -239,6 +245,7 @@ def _roc(title: str, caption: str, series: Sequence[Series]) -> Curves:
         series=series,
         x_range=(0, 1),
         y_range=(0, 1.02),
+        legend_at="lower right",
     )
 
 

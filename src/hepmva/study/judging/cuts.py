@@ -58,7 +58,7 @@ def _choose(
 
 
 def _threshold_below(curve: RocCurve, step: int) -> float:
-    """Go halfway to the next score: another fold's model gives the same leaf a slightly other one."""
+    """Go halfway to the next score, because other folds' models score a little differently."""
     return float(curve.thresholds[step : step + 2].mean())
 
 
@@ -98,8 +98,8 @@ def cut_text(cut: dict[str, Any]) -> str:
 
 def cut_pictures(name: str, curve: RocCurve, cuts: dict[str, Any]) -> list[Picture]:
     """Return efficiency, purity and significance against the cut."""
-    steps = _drawn_steps(curve)
-    x, s, b = curve.thresholds[steps], curve.signal[steps], curve.background[steps]
+    x, steps = _drawn_cuts(curve)
+    s, b = curve.signal[steps], curve.background[steps]
     scans = {figure: scan_cuts(curve, figure)[steps] for figure in SIGNIFICANCES}
     purity = s / np.where(np.isnan(scans["asimov_z"]), np.nan, s + b)
     mark = cuts["asimov_z"]["threshold"] if cuts["asimov_z"] else None
@@ -121,7 +121,7 @@ def cut_pictures(name: str, curve: RocCurve, cuts: dict[str, Any]) -> list[Pictu
     significances = Curves(
         title=f"{name}: significance",
         caption=f"Physical weights, no systematic errors. The curves end {limit}. "
-        "The vertical line is the proposed cut.",
+        "" + ("" if mark is None else "The vertical line is the proposed cut."),
         x_label=x_label,
         y_label="Expected significance",
         series=[Series(LABELS[figure], x, scan) for figure, scan in scans.items()],
@@ -162,9 +162,9 @@ def cut_table(cuts_by_method: dict[str, dict[str, Any]], testing: str) -> Table:
     )
 
 
-def _drawn_steps(curve: RocCurve) -> NDArray[np.intp]:
-    """Return steps spread over the range of the score and over the events, by rising threshold."""
+def _drawn_cuts(curve: RocCurve) -> tuple[Floats, NDArray[np.intp]]:
+    """Return cuts spread over the score's range and over its top events, and their steps."""
     scores = curve.thresholds[1:]
-    by_score = np.searchsorted(-scores, -np.linspace(scores[0], scores[-1], 150))
-    by_rank = np.geomspace(1, len(scores), 100).astype(np.intp) - 1
-    return np.union1d(by_score.clip(max=len(scores) - 1), by_rank)[::-1] + 1
+    ranks = np.geomspace(1, len(scores), 100).astype(np.intp) - 1
+    cuts = np.union1d(np.linspace(scores[-1], scores[0], 200), scores[ranks])
+    return cuts, np.searchsorted(-scores, -cuts, side="right")

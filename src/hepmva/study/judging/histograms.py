@@ -31,6 +31,8 @@ def plot_edges(groups: Iterable[NDArray], n_bins: int) -> Floats:
     if high - low <= 1e-12 * abs(high):
         margin = 0.01 * abs(high)
         low, high = low - margin, high + margin
+    near = 0.02 * (high - low)  # Probabilities and energies read best from 0, and up to 1.
+    low, high = (0 if 0 < low < near else low), (1 if 0 < 1 - high < near else high)
     return np.linspace(low, high, n_bins + 1)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 import hepmva
 from hepmva.study.judging.classification import judge_classification
-from hepmva.study.judging.inputs import judge_inputs
+from hepmva.study.judging.inputs import class_colours, judge_inputs
 from hepmva.study.judging.methods import method_section
 from hepmva.study.judging.regression import judge_regression
 from hepmva.study.judging.results import Finding, Results, Section
@@ -70,7 +70,8 @@ def judge(outcome: Outcome) -> Results:
 
 def _description(outcome: Outcome) -> str:
     if outcome.task == "classification":
-        subject = f"Classification of {listed(outcome.classes, most=5)}"
+        classes = [outcome.classes[index] for index in class_colours(outcome)]
+        subject = f"Classification of {listed(classes, most=5)}"
     else:
         subject = f"Regression of {listed((target.name for target in outcome.targets), most=5)}"
     n_tested = np.count_nonzero(outcome.folds >= 0)

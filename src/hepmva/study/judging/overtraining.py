@@ -64,7 +64,9 @@ class OvertrainingTest:
             "tests": tests,
         }
 
-    def overlay(self, method: TrainedMethod, groups: Sequence[str], x_label: str) -> Curves:
+    def overlay(
+        self, method: TrainedMethod, figures: dict[str, Any], groups: Sequence[str], x_label: str
+    ) -> Curves:
         """Return the training and test distributions of these groups, over all folds."""
         folds = range(len(method.fits))
         unseen = self._unseen(method, folds)
@@ -84,7 +86,9 @@ class OvertrainingTest:
         return Curves(
             title=f"{method.name}: training and test",
             caption="Points that follow their histogram mean no overtraining. All folds together, "
-            "with physical weights and unit area.",
+            f"with physical weights and unit area. Largest KS distance in a fold: "
+            f"{number(figures['distance'], 2)}; "
+            f"corrected p-value: {probability(figures['pvalue'])}.",
             x_label=x_label,
             y_label="Fraction of events",
             series=series,
@@ -103,6 +107,7 @@ class OvertrainingTest:
         return Table(
             title=f"{name}: overtraining tests",
             caption=caption if tests else "No fold has enough events for a test.",
+            folded=True,
             columns=["Fold", self._group_heading, "KS distance", "p-value", *sizes],
             rows=[
                 [

@@ -54,13 +54,18 @@ def judge_regression(outcome: Outcome, tested: Tested, found: list[Contender]) -
     ranked = best_first(found, "relative_rmse", sign=-1)
     best = trained(ranked)[0]
     figures = {"targets": {target.name: target.figures() for target in targets}}
-    sections = [] if len(targets) == 1 else [_overview(tested, targets, ranked, figures)]
-    if len(targets) > _MOST_DETAILED_TARGETS:
-        pictures = [one.scatter(best.name, best.scores[:, one.column]) for one in targets]
-        sections.append(Section(title="Prediction against truth", pictures=pictures[:MOST_DRAWN]))
+    many = len(targets) > _MOST_DETAILED_TARGETS
+    sections = []
+    if len(targets) > 1:
+        pictures = _errors_by_target(targets, ranked)
+        if many:
+            pictures[1:1] = [
+                one.scatter(best.name, best.scores[:, one.column]) for one in targets[:MOST_DRAWN]
+            ]
+        sections.append(Section(title="Targets", pictures=pictures))
+        sections.append(_correlations(tested, targets, ranked, figures))
     detailed = sorted(targets, key=lambda one: one.baseline is None)[:_MOST_DETAILED_TARGETS]
     for target in detailed:
-        many = len(targets) > _MOST_DETAILED_TARGETS
         sections.append(target.section(ranked, scattered=[] if many else trained(ranked)[:2]))
     findings = _findings(targets, ranked)
     findings += overtraining_findings(trained(ranked), "relative_rmse", "relative RMSE", outcome)
@@ -103,17 +108,12 @@ def _measure_training(
     first = {"group": outcome.targets[0].name}
     worst = max(tests["tests"], key=lambda one: one["distance"], default=first)["group"]
     contender.pictures += [
-        overtraining.overlay(method, [worst], "|prediction − truth|"),
+        overtraining.overlay(method, tests, [worst], "|prediction − truth|"),
         overtraining.table(method.name, tests),
     ]
 
 
-def _overview(
-    tested: Tested,
-    targets: Sequence[TargetJudge],
-    ranked: Sequence[Contender],
-    figures: dict[str, Any],
-) -> Section:
+def _errors_by_target(targets: Sequence[TargetJudge], ranked: Sequence[Contender]) -> list[Picture]:
     names = [target.name for target in targets]
     errors = {
         one.name: [one.figures["targets"][name]["relative_rmse"] for name in names]
@@ -123,30 +123,41 @@ def _overview(
     offsets = np.linspace(-0.3, 0.3, len(ranked) + 2)[1:-1]
     caption = "RMSE over the target's standard deviation: 0 is perfect, and 1 is no better than "
     caption += "the mean. Physical weights."
-    pictures: list[Picture] = [
-        Curves(
-            title="Relative RMSE by target",
-            caption=caption,
-            x_label="",
-            y_label="Relative RMSE",
-            x_names=drawn,
-            series=[
-                Series(
-                    one.name,
-                    np.arange(len(drawn)) + offset,
-                    errors[one.name][:MOST_DRAWN],
-                    "points",
-                    colour=one.colour,
-                )
-                for one, offset in zip(ranked, offsets, strict=True)
-            ],
-        )
-    ]
+    plot = Curves(
+        title="Relative RMSE by target",
+        caption=caption,
+        x_label="",
+        y_label="Relative RMSE",
+        x_names=drawn,
+        series=[
+            Series(
+                one.name,
+                np.arange(len(drawn)) + offset,
+                errors[one.name][:MOST_DRAWN],
+                "points",
+                colour=one.colour,
+            )
+            for one, offset in zip(ranked, offsets, strict=True)
+        ],
+    )
+    rows = [[name, *values] for name, *values in zip(names, *errors.values(), strict=True)]
+    table = Table(title="Relative RMSE", caption=caption, columns=["Target", *errors], rows=rows)
+    return [plot, table]
+
+
+def _correlations(
+    tested: Tested,
+    targets: Sequence[TargetJudge],
+    ranked: Sequence[Contender],
+    figures: dict[str, Any],
+) -> Section:
+    """Compare the targets with the best method. The others' matrices go to their own sections."""
+    drawn = [target.name for target in targets[:MOST_DRAWN]]
     share = thinned(np.arange(len(tested.rows)))
     truth, weights = tested.y[share, :MOST_DRAWN], tested.weights[share]
     of_targets = correlation_matrix("Correlations of the targets", drawn, truth, weights)
     figures["target_correlations"] = of_targets.values
-    pictures.append(of_targets)
+    pictures: list[Picture] = [of_targets]
     for one in ranked:
         predicted = one.scores[share, :MOST_DRAWN]
         for kind, values in {"prediction": predicted, "residual": predicted - truth}.items():
@@ -154,15 +165,11 @@ def _overview(
             matrix = correlation_matrix(title, drawn, values, weights)
             one.figures[f"{kind}_correlations"] = matrix.values
             (pictures if one is trained(ranked)[0] else one.pictures).append(matrix)
-    rows = [[name, *values] for name, *values in zip(names, *errors.values(), strict=True)]
-    pictures.append(
-        Table(title="Relative RMSE", caption=caption, columns=["Target", *errors], rows=rows)
-    )
     text = (
         "A good model reproduces the correlations of the targets in its predictions. Correlated "
         "residuals mean that the targets share something that the inputs do not show."
     )
-    return Section(title="Targets", text=text, pictures=pictures)
+    return Section(title="Target correlations", text=text, pictures=pictures)
 
 
 def _comparison(targets: Sequence[TargetJudge], ranked: Sequence[Contender]) -> Table:
@@ -173,7 +180,8 @@ def _comparison(targets: Sequence[TargetJudge], ranked: Sequence[Contender]) -> 
         rows = [[one.name, *_target_range(one), overtraining_cell(one)] for one in ranked]
     else:
         (target,) = targets
-        caption += f"Bias and resolutions are of {target.residual_label}. "
+        caption += f"Bias and resolutions are of {target.residual_label}"
+        caption += ", with widths divided by the response. " if target.relative else ". "
         columns = ["RMSE", "Relative RMSE", "Bias", "Resolution (RMS)", "Resolution (68%)"]
         rows = [[one.name, *target.cells(one.figures), overtraining_cell(one)] for one in ranked]
         if target.before:

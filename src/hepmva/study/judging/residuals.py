@@ -37,7 +37,10 @@ class TargetJudge:
         self.truth = np.asarray(tested.y[:, column], np.float64)
         self.weights = np.where(np.isnan(self.truth), 0, tested.weights)
         self.positive = not np.any(self.truth <= 0)
-        self.baseline = None if target.baseline is None else target.baseline[tested.rows]
+        self.baseline = None
+        if target.baseline is not None:
+            baseline = np.asarray(target.baseline[tested.rows], np.float64)
+            self.baseline = np.where(np.isfinite(baseline), baseline, np.nan)
         self.relative = self.positive and self.baseline is not None
         self.residual_label = "prediction / truth − 1" if self.relative else "prediction − truth"
         axes = {"truth": self.truth} | {
@@ -72,10 +75,11 @@ class TargetJudge:
             **metrics.resolution(estimate - self.truth, weights)._asdict(),
         }
         if self.positive:
-            figures["fractional"] = metrics.resolution(estimate / self.truth - 1, weights)._asdict()
-        residuals = self._residuals(estimate)
+            figures["fractional"] = metrics.fractional_resolution(
+                estimate / self.truth, weights
+            )._asdict()
         figures["profiles"] = {
-            axis: _profile(slices, residuals, weights) for axis, slices in self.slices.items()
+            axis: self._profile(slices, estimate, weights) for axis, slices in self.slices.items()
         }
         return figures
 
@@ -109,6 +113,8 @@ class TargetJudge:
             "The resolution is half the width of their central 68%, or their standard deviation "
             "(RMS), which also feels the tails."
         )
+        if self.relative:
+            text += " Widths are divided by the response, so that a low scale is no advantage."
         if len(ranked) > _MOST_DRAWN_METHODS:
             text += f" The best {_MOST_DRAWN_METHODS} methods are drawn."
         return Section(title=f"Target {self.name}", text=text, pictures=pictures)
@@ -124,7 +130,8 @@ class TargetJudge:
         cells = bin_numbers(estimate[rows], y_edges) * n_x + bin_numbers(self.truth[rows], x_edges)
         return Density(
             title=f"{name} against true {self.name}",
-            caption="Perfect estimates lie on the line. Physical weights.",
+            caption="Perfect estimates lie on the line. Physical weights; "
+            "the outer bins include the overflow.",
             x_edges=x_edges,
             y_edges=y_edges,
             values=np.bincount(cells, weights, n_x * n_y).reshape(n_y, n_x),
@@ -138,11 +145,26 @@ class TargetJudge:
     def _residuals(self, estimate: NDArray) -> Floats:
         return estimate / self.truth - 1 if self.relative else estimate - self.truth
 
+    def _profile(
+        self, slices: Sequence[tuple[float, NDArray]], estimate: NDArray, weights: Floats
+    ) -> dict[str, list[float]]:
+        describe = metrics.fractional_resolution if self.relative else metrics.resolution
+        values = estimate / self.truth if self.relative else estimate - self.truth
+        points = [
+            describe(values[rows], weights[rows])._asdict()
+            if metrics.effective_size(weights[rows]) >= _MIN_EVENTS
+            else _UNDEFINED
+            for _, rows in slices
+        ]
+        columns = {key: [point[key] for point in points] for key in _UNDEFINED}
+        return {"x": [x for x, _ in slices], **columns}
+
     def _distribution(self, entries: Sequence[tuple[str, int, NDArray, Any]]) -> Curves:
-        cores = [self.shown(figures) for *_, figures in entries]
-        low = min(one["median"] - 4 * one["central68"] for one in cores)
-        high = max(one["median"] + 4 * one["central68"] for one in cores)
         residuals = [self._residuals(estimate) for _, _, estimate, _ in entries]
+        # Far tails would squeeze the cores into one bin.
+        cores = [np.quantile(one[np.isfinite(one)], [0.16, 0.84]) for one in residuals]
+        low = min(left - 1.5 * (right - left) for left, right in cores)
+        high = max(right + 1.5 * (right - left) for left, right in cores)
         n_bins = bin_count(metrics.effective_size(self.weights))
         edges = plot_edges(
             [one.clip(low, high) if low < high else one for one in residuals], n_bins
@@ -168,6 +190,7 @@ class TargetJudge:
             profile = figures["profiles"][axis]
             y, errors = (scale * np.array(profile[part]) for part in (key, f"{key}_error"))
             series.append(Series(name, profile["x"], y, "points", errors, colour))
+        first, last = self.slices[axis][0][0], self.slices[axis][-1][0]
         caption = ""
         if key == "bias" and axis == "truth":
             caption = "Any regression pulls the two ends of the true range towards the middle."
@@ -177,6 +200,7 @@ class TargetJudge:
             x_label=f"True {self.name}" if axis == "truth" else axis,
             y_label=_PROFILED[key] + unit,
             series=series,
+            log_x=0 < 30 * first < last,
             mark_y=0,
             x_names=self.categories.get(axis, ()),
         )
@@ -196,16 +220,3 @@ def _slices(values: Floats, weights: Floats, categorical: bool) -> list[tuple[fl
     bins = np.searchsorted(edges, x).astype(np.int32)
     members = np.split(rows[np.argsort(bins, kind="stable")], np.cumsum(np.bincount(bins))[:-1])
     return [(float(np.median(values[part])), part) for part in members]
-
-
-def _profile(
-    slices: Sequence[tuple[float, NDArray]], residuals: Floats, weights: Floats
-) -> dict[str, list[float]]:
-    points = [
-        metrics.resolution(residuals[rows], weights[rows])._asdict()
-        if metrics.effective_size(weights[rows]) >= _MIN_EVENTS
-        else _UNDEFINED
-        for _, rows in slices
-    ]
-    columns = {key: [point[key] for point in points] for key in _UNDEFINED}
-    return {"x": [x for x, _ in slices], **columns}

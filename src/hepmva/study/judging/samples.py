@@ -7,6 +7,7 @@ import numpy as np
 from hepmva.metrics import effective_size
 from hepmva.metrics.checks import Floats
 from hepmva.pictures import Table
+from hepmva.study.judging.inputs import class_colours
 from hepmva.study.judging.results import Finding, Section
 from hepmva.study.judging.wording import listed, number, percent, with_error
 from hepmva.study.outcome import Outcome, SampleFlow
@@ -23,7 +24,7 @@ def judge_samples(outcome: Outcome) -> tuple[dict[str, Any], list[Finding], Sect
     if outcome.task == "classification":
         y = outcome.y[counted]
         yields = figures["classes"] = {
-            name: _yield(weights[y == index]) for index, name in enumerate(outcome.classes)
+            outcome.classes[index]: _yield(weights[y == index]) for index in class_colours(outcome)
         }
     figures["samples"] = [_flow(sample) for sample in outcome.samples]
     tables = [_yield_table(outcome, yields)]

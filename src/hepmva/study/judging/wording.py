@@ -10,19 +10,22 @@ def number(value: float, digits: int = 4) -> str:
     """Return ``value`` to a few significant digits, with no exponent where none is needed."""
     if not math.isfinite(value):
         return UNDEFINED
-    return f"{value:,.0f}" if 10**digits - 1 <= abs(value) < 1e9 else f"{value:.{digits}g}"
+    if 10 ** (digits - 1) <= abs(value) < 1e9 or (value == round(value) and abs(value) < 1e9):
+        return f"{value:z,.0f}"
+    return f"{value:#.{digits}g}".removesuffix(".")
 
 
 def with_error(value: float, error: float, unit: str = "") -> str:
-    """Return "value ± error", rounded to two digits of the error and at most five of the value."""
+    """Return "value ± error", to one or two digits of the error by the PDG's rule."""
     if not (math.isfinite(value) and 0 < error < math.inf):
         return number(value) + unit if math.isfinite(value) else UNDEFINED
     size = math.floor(math.log10(max(abs(value), error)))
-    decimals = min(1 - math.floor(math.log10(error)), 4 - size)
+    decimals = min(-math.floor(math.log10(error / 3.55)), 5 - size)
     if not -4 <= size < 9:
         scale, decimals = 10.0**size, decimals + size
         return f"({value / scale:.{decimals}f} ± {error / scale:.{decimals}f})e{size}{unit}"
-    return f"{value:z,.{max(decimals, 0)}f} ± {error:,.{max(decimals, 0)}f}{unit}"
+    value, error, shown = round(value, decimals), round(error, decimals), max(decimals, 0)
+    return f"{value:z,.{shown}f} ± {error:,.{shown}f}{unit}"
 
 
 def percent(value: float, error: float | None = None) -> str:
