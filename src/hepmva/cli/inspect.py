@@ -25,7 +25,7 @@ def inspect(
 
 
 def _sections(file: str) -> Iterator[Iterator[str]]:
-    if Path(file).suffix.lower() == ".mva" or zipfile.is_zipfile(file):
+    if _is_model(Path(file)):
         from hepmva.deploy import load
 
         yield _card_lines({file: load(file).card()})
@@ -36,6 +36,12 @@ def _sections(file: str) -> Iterator[Iterator[str]]:
     yield from map(_table_lines, tables)
     if len(tables) > 1:  # Last, where it stays on the screen.
         yield _aligned([("Table", "Rows"), *((t.name, f"{t.n_rows:,}") for t in tables)], "")
+
+
+def _is_model(path: Path) -> bool:
+    from hepmva.interop.recognition import foreign_format
+
+    return path.suffix.lower() == ".mva" or zipfile.is_zipfile(path) or bool(foreign_format(path))
 
 
 def _table_lines(table: "Source") -> Iterator[str]:

@@ -1,24 +1,40 @@
 """`save` and `load`."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 from hepmva.deploy.model import Model
 from hepmva.errors import HepmvaError
 from hepmva.expressions import Expression
+from hepmva.interop.foreign import foreign_chain, read_foreign
+from hepmva.interop.recognition import foreign_format, foreign_library
 from hepmva.models.chain import Chain, Task
 from hepmva.models.file import read_chain, write_chain
 from hepmva.models.form import Form
 from hepmva.models.recipe import Recipe, Variable
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Load a ``.mva`` file. Nothing in it is run as code."""
-    return Model(read_chain(path))
+def load(path: str | os.PathLike[str], *, signal_efficiency: float | None = None) -> Model:
+    """Load a ``.mva`` file, TMVA's XML, XGBoost's JSON or LightGBM's text. No code in it is run.
+
+    ``signal_efficiency`` picks one selection from a file of TMVA's Cuts method.
+    """
+    if signal_efficiency is not None and not 0 <= signal_efficiency <= 1:
+        raise HepmvaError(f"signal_efficiency is {signal_efficiency}. Give a fraction from 0 to 1.")
+    file = Path(path).expanduser()
+    kind = foreign_format(file)
+    chain = read_foreign(file, kind, signal_efficiency) if kind else read_chain(file)
+    if (
+        signal_efficiency is not None
+        and chain.provenance.get("signal_efficiency") != signal_efficiency
+    ):
+        raise HepmvaError(f"signal_efficiency is only for TMVA's Cuts, which {path} does not hold.")
+    return Model(chain)
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted hepmva estimator, or a `Model`, to a ``.mva`` file."""
+    """Write a `Model`, or a fitted estimator of hepmva, XGBoost or LightGBM, to a ``.mva`` file."""
     if isinstance(model, str | os.PathLike):
         raise HepmvaError("The model comes first: hepmva.save(model, path).")
     write_chain(model.chain if isinstance(model, Model) else estimator_chain(model), path)
@@ -26,6 +42,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 def estimator_chain(estimator: Any) -> Chain:
     """Return the chain of a fitted estimator. Its columns' names are literal, not expressions."""
+    if foreign_library(estimator):
+        return foreign_chain(estimator)
     method, form = type(estimator).__name__, getattr(estimator, "form_", None)
     if not isinstance(form, Form):
         raise HepmvaError(f"Cannot save this {method}. Give a hepmva estimator, after its fit().")

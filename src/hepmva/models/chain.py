@@ -59,6 +59,7 @@ class Chain:
         targets: the names of a regression's targets, or of an unsupervised form's outputs.
         output: the scale of the score; by default "probability", "target" or "value".
         provenance: JSON data on how it was made, such as the method, options and samples.
+        if_missing: if set, the score of each row with a missing variable, as TMVA's -999 is.
     """
 
     recipe: Recipe
@@ -69,6 +70,7 @@ class Chain:
     targets: tuple[str, ...] = ()
     output: str = ""
     provenance: Mapping[str, Any] = field(default_factory=dict)
+    if_missing: float | None = None
 
     def __post_init__(self) -> None:
         if self.task not in USUAL_OUTPUT:
@@ -120,6 +122,8 @@ class Chain:
         expected = 1 if len(self.classes) == 2 else len(self.classes or self.targets)
         if expected and width != expected:
             raise HepmvaError(f"The model names {expected} output(s), but its forms give {width}.")
+        if self.if_missing is not None and (is_missing := np.isnan(X)).any():
+            score[is_missing.any(axis=1)] = self.if_missing
         return score
 
     def extras(

@@ -19,7 +19,7 @@ class Forest(Form):
     """Trees whose nodes and leaves are numbered one tree after another.
 
     An event goes left if ``x <= threshold``, or if ``x`` is NaN and ``missing_left`` is set. At a
-    categorical split it goes left if ``x`` is in the node's set, and right otherwise.
+    categorical split, being in the node's set takes the place of ``x <= threshold``.
 
     Attributes:
         roots: per tree, its first node.

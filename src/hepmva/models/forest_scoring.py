@@ -204,7 +204,8 @@ def _find_leaves(
             if node.set < 0:
                 goes_right = (value > node.threshold) | ((value != value) & node.missing_right)
             else:
-                goes_right = not _in_set(value, walk, node.set)
+                is_outside = not _in_set(value, walk, node.set)
+                goes_right = is_outside & ((value == value) | node.missing_right)
             leaves[event] = child = np.uint32(node.child + np.uint32(goes_right))
             pending[n_left] = event
             n_left += np.uint64(nodes[child].is_split)

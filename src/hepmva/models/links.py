@@ -17,11 +17,26 @@ def _softmax(margins: Floats) -> Floats:
     return odds / odds.sum(axis=1, keepdims=True)
 
 
+def _normal_quantile(shares: Floats) -> Floats:
+    from scipy.special import ndtri
+
+    return ndtri(shares)
+
+
+def _rounded(margins: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return margins.astype(np.float32).astype(np.float64)
+
+
 LINKS: dict[str, Callable[[Floats], Floats]] = {
     "identity": lambda margins: margins,
     "logistic": _logistic,
     "softmax": _softmax,
     "exp": np.exp,
+    "tanh": np.tanh,
+    "log": np.log,
+    "normal_quantile": _normal_quantile,
+    "float32": _rounded,
 }
 
 

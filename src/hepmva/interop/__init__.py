@@ -1,0 +1,1 @@
+"""Other programs' model formats, to and from the fitted forms."""
