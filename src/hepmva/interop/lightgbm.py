@@ -25,7 +25,8 @@ from hepmva.models.recipe import Recipe
 _LINK_OF = {
     name: link
     for link, names in {
-        "identity": "regression regression_l1 huber fair quantile mape lambdarank rank_xendcg custom",
+        "identity": "regression regression_l1 huber fair quantile mape "
+        "lambdarank rank_xendcg custom",
         "logistic": "binary multiclassova cross_entropy",
         "softmax": "multiclass",
         "exp": "poisson gamma tweedie",

@@ -13,7 +13,7 @@ _START_OF = {
     "LightGBM": r"\s*tree\s+version=",
 }
 _HINTS = {
-    r"\{L\x00|binf": "it is in XGBoost's binary format. Write it with save_model('model.json')",
+    r"\{L\x00|binf\x00": "it is in XGBoost's binary format. Write it with save_model('model.json')",
     r'\s*\[\s*\{\s*"nodeid"|booster\[0\]': "it is XGBoost's dump, which lacks the base score and "
     "objective. Write the model with save_model('model.json')",
     r"#GEN -\*-": "it is in TMVA's old text format. Give the .weights.xml file",

@@ -9,7 +9,8 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hepmva.interop.contents import Unsupported, expect
+from hepmva.interop.contents import expect
+from hepmva.interop.tmva.kernel_pdfs import kernel_table
 from hepmva.interop.tmva.setup import child, numbers, singles
 from hepmva.models.form import Floats
 from hepmva.models.piecewise import Curve, Piecewise
@@ -33,12 +34,14 @@ def density(pdf: Element, source: int, normalised: bool) -> Curve:
         edges = numbers(child(pdf, "HistogramBinning"))
     expect(len(edges) == len(contents) + 1, "a histogram lacks some of its edges")
     kind = int(pdf.attrib["InterpolMethod"])
-    if not _STEPS <= kind <= _QUINTIC:
-        raise Unsupported("TMVA's PDFInterpol=KDE")
-    contents = _smoothed(contents, int(pdf.attrib["MinNSmooth"]), int(pdf.attrib["MaxNSmooth"]))
+    expect(_STEPS <= kind <= _KERNELS, "a density's interpolation is unknown")
     low, high = edges[0], edges[-1]
-    if kind != _STEPS:
-        points = low + (np.arange(_N_POINTS) + 0.5) * ((high - low) / _N_POINTS)
+    points = low + (np.arange(_N_POINTS) + 0.5) * ((high - low) / _N_POINTS)
+    if kind == _KERNELS:
+        contents = kernel_table(pdf, edges, contents, np.linspace(low, high, _N_POINTS + 1))
+    else:
+        contents = _smoothed(contents, int(pdf.attrib["MinNSmooth"]), int(pdf.attrib["MaxNSmooth"]))
+    if _LINEAR <= kind <= _QUINTIC:
         spline = _spline(kind, (edges[1:] + edges[:-1]) / 2, contents, points)
         in_bin = contents[np.searchsorted(edges, points, side="right") - 1]
         contents = singles(np.maximum(np.where(spline <= _FLOOR, in_bin, spline), _FLOOR))

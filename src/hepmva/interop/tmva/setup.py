@@ -12,6 +12,7 @@ from hepmva.models.form import Floats
 MAX_VARIABLES = 2000
 MAX_PDFS = 3000  # Each becomes a table of 10,000 points.
 MAX_TRANSFORMS = 16
+MAX_KERNELS = 100_000  # Each is evaluated at all those points.
 
 
 class Setup:
@@ -60,6 +61,9 @@ class Setup:
         expect(root.tag == "MethodSetup", "this XML is no TMVA weight file")
         for tag, most in (("PDF", MAX_PDFS), ("Transform", 64 * MAX_TRANSFORMS)):
             expect(sum(1 for _ in root.iter(tag)) <= most, f"it has more than {most:,} <{tag}>")
+        smeared = root.iterfind(".//PDF[@InterpolMethod='5']/Histogram")
+        n_kernels = sum(len(numbers(histogram)) for histogram in smeared)
+        expect(n_kernels <= MAX_KERNELS, f"its KDE histograms have more than {MAX_KERNELS:,} bins")
         return cls(root)
 
     def option(self, name: str, default: str) -> str:
