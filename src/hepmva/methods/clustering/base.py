@@ -61,10 +61,10 @@ class Clusterer(ClusterMixin, Estimator):
     def _train(self, events: Events) -> Form:
         rng = np.random.default_rng(self._seed())
         wanted = getattr(self, "n_clusters", None) or 1
-        if wanted > np.count_nonzero(events.weights > 0):
+        if wanted > (n_positive := np.count_nonzero(events.weights > 0)):
             raise HepmvaError(
-                f"n_clusters is {wanted}, but only n_samples={np.count_nonzero(events.weights > 0)} "
-                "events have a positive weight. Ask for fewer clusters."
+                f"n_clusters is {wanted}, but only n_samples={n_positive} events have a positive "
+                "weight. Ask for fewer clusters."
             )
         self._preparation, prepared = prepare(events, self.n_jobs, self.standardize)
         if not self.standardize:

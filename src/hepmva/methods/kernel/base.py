@@ -15,7 +15,7 @@ from hepmva.models.preparation import Preparation
 def prepare_positive(
     events: Events, notes: list[str], n_jobs: int | None
 ) -> tuple[Preparation, Events, NDArray]:
-    """Return the preparation, the prepared events with positive weights, and which rows they are."""
+    """Return the preparation, the prepared events with positive weights, and their rows."""
     preparation, prepared = prepare(events, n_jobs)
     weights = positive_weights(events, notes, n_jobs)
     rows = np.flatnonzero(weights)

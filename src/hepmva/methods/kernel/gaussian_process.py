@@ -185,7 +185,7 @@ class GaussianProcessRegressor(_Process, Regressor):
         self.noise = noise
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
-        """Return the predictions and, if asked, a new measurement's standard deviation about them."""
+        """Return the predictions and, if asked, a new event's standard deviation about them."""
         predicted = super().predict(X)
         if not return_std:
             return predicted

@@ -97,7 +97,6 @@ def minimise(
         targets[rows].T,
         n_jobs,
     )
-    del features
     start = np.column_stack([parameters for parameters, _ in solved])
     factors = [factor for _, factor in solved]
 

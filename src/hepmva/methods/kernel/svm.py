@@ -14,7 +14,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from hepmva.compute.kernel_functions import MOST_DEGREE, Kernel
 from hepmva.methods.base import SHARED_OPTIONS, Estimator, Regressor
-from hepmva.methods.events import Events, unit_weights
+from hepmva.methods.events import Events, effective_size, unit_weights
 from hepmva.methods.kernel import losses
 from hepmva.methods.kernel.base import prepare_positive, standardised_targets, target_columns
 from hepmva.methods.kernel.calibration import calibrate
@@ -31,7 +31,7 @@ from hepmva.models.pipeline import pipeline
 from hepmva.pictures import Picture
 
 _N_FOLDS = 3
-_MOST_CALIBRATION_EVENTS = 50_000
+_ENOUGH_PER_CLASS, _MOST_CALIBRATION_EVENTS = 1500, 50_000
 _SEARCH_EVENTS = 2400
 _LARGE_SEARCH_EVENTS, _SEARCH_LANDMARKS = 24_000, 300
 _GAMMA_STEP, _MOST_GAMMA_STEPS = 3.0, 4
@@ -144,6 +144,8 @@ class _Machine(Estimator):
                 machine, _ = self._solve(training, gamma, min(self.n_landmarks, _SEARCH_LANDMARKS))
                 margins[held] = machine.margins(events.X[held], self.n_jobs)
             scored[held] = True
+            if events.n_classes and _has_enough_of_each_class(events, scored):
+                break
         return margins[scored], events.take(np.flatnonzero(scored))
 
     def _solve(self, events: Events, gamma: float, n_landmarks: int) -> tuple[KernelSum, NDArray]:
@@ -160,15 +162,15 @@ class _Machine(Estimator):
                 highs = costs * (column > 0 if events.n_classes else 1)
                 solver = DualSolver(function, epsilon, self.tol, self.n_jobs)
                 solutions.append(solver.solve(points, column, lows, highs))
-            *columns, intercepts, converged = map(np.array, zip(*solutions, strict=True))
-            coefficients, self.converged_ = columns[0].T, converged.all()
+            columns, intercepts, converged = map(np.array, zip(*solutions, strict=True))
+            coefficients, self._converged = columns.T, bool(converged.all())
             rows = np.flatnonzero(coefficients.any(axis=1)) if coefficients.any() else np.arange(1)
             coefficients = coefficients[rows]
         else:
             rng = np.random.default_rng(self._seed_used)
             basis = Landmarks(function, points, costs, n_landmarks, rng)
             loss: Any = losses.hinge if events.n_classes else partial(losses.tube, epsilon=epsilon)
-            rows, self.converged_ = basis.rows, np.True_
+            rows, self._converged = basis.rows, True
             coefficients, intercepts = minimise(
                 basis, loss, points, targets, costs, True, rng, self.n_jobs
             )
@@ -181,7 +183,7 @@ class _Machine(Estimator):
         self.support_ = self.support_[rows]
         self.support_vectors_ = events.X[self.support_].astype(np.float64)
         self.dual_coef_, self.intercept_ = machine.coefficients.T, machine.intercepts
-        if not self.converged_:
+        if not self._converged:
             self.notes_.append("The machine had not converged when its solver stopped. Lower C.")
         if not self.is_exact_:
             self.notes_.append(
@@ -202,6 +204,11 @@ class _Machine(Estimator):
         return [self._picture, *search]
 
     _picture: Picture
+
+
+def _has_enough_of_each_class(events: Events, chosen: NDArray) -> bool:
+    samples = (events.weights[chosen & (events.y == c)] for c in range(events.n_classes))
+    return all(len(weights) and effective_size(weights) >= _ENOUGH_PER_CLASS for weights in samples)
 
 
 class SVC(_Machine, MarginClassifier):
