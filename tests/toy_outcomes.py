@@ -1,5 +1,7 @@
 """Finished toy studies, trained with scikit-learn so that judging is tested on its own."""
 
+from dataclasses import replace
+
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -68,3 +70,48 @@ def calorimeter(n=4000, seed=0):
     return regression(
         np.column_stack([raw, eta]), energy, targets=[target], spectators={"eta": eta}
     )
+
+
+def with_scores(outcome, scores):
+    fits = [
+        FoldFit(estimator=None, train_scores=scores[outcome.folds != fold])
+        for fold in range(outcome.folds.max() + 1)
+    ]
+    return replace(outcome, methods=[TrainedMethod(name="given", scores=scores, fits=fits)])
+
+
+def untidy(rng, n, n_outputs, is_regression, testing):
+    """Coarse, constant, missing and infinite values, with signed and zero weights."""
+
+    def column(*odd_values):
+        pool = np.concatenate([rng.normal(size=rng.choice([1, 2, n])), odd_values])
+        return rng.choice(pool * rng.choice([1e-9, 1, 1e12]), n)
+
+    X = np.column_stack([column(), column(np.nan, np.inf, -np.inf), rng.choice([0, 1, np.nan], n)])
+    weights = rng.choice([-1, 0, 1, 1, 1, 3.0], n)
+    y = np.arange(n) % (n_outputs + 1)
+    folds = rng.permutation(n) % 3
+    # Training demands a positive sum of weights in each class.
+    folds[: n_outputs + 1], weights[: n_outputs + 1] = 1, 1 + np.bincount(y, weights < 0)
+    scores = rng.dirichlet(np.ones(n_outputs + 1), rng.choice([1, 3, n]))
+    scores = rng.choice(scores[:, 1] if n_outputs == 1 else scores, n)
+    fields = {"task": "classification", "classes": list("abcd")[: n_outputs + 1], "signal": 1}
+    if is_regression:
+        y = np.column_stack([np.abs(column(np.nan)) for _ in range(n_outputs)])
+        scores = np.column_stack([column() for _ in range(n_outputs)])
+        targets = [Target(name=f"t{k}", baseline=column(np.nan, np.inf)) for k in range(n_outputs)]
+        fields = {"task": "regression", "targets": targets}
+    outcome = Outcome(
+        variables=["u", "v", "kind"],
+        X=X,
+        y=y,
+        weights=weights,
+        train_weights=weights,
+        folds=folds if testing == "k-fold" else -folds.clip(max=1),
+        testing=testing,
+        methods=(),
+        spectators={"s": column(np.nan), "kind": X[:, 2]},
+        categories={"kind": ["barrel", "endcap"]},
+        **fields,
+    )
+    return with_scores(outcome, scores)

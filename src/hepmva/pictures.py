@@ -26,7 +26,7 @@ class Series:
     label: str
     x: ArrayLike
     y: ArrayLike
-    style: Literal["line", "dashed", "points", "steps", "filled"] = "line"
+    style: Literal["line", "dashed", "faint", "points", "steps", "filled"] = "line"
     error: ArrayLike | None = None
     colour: int | None = None
 
@@ -90,6 +90,19 @@ class Density(Picture):
     log_values: bool = False
     diagonal: bool = False
     y_names: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Images(Picture):
+    """Images ``values[image, row, column]`` side by side, on one colour scale.
+
+    ``log_values`` asks for a logarithmic scale if they are not negative and span decades.
+    """
+
+    values: ArrayLike
+    value_label: str
+    labels: Sequence[str] = ()
+    log_values: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

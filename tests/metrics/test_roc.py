@@ -73,6 +73,13 @@ def test_estimates_are_unbiased_and_errors_match_the_scatter_of_toys(estimate, t
     assert errors.mean() == pytest.approx(values.std(), rel=0.12)
 
 
+def test_the_error_of_an_efficiency_inside_a_large_tie():
+    rng = np.random.default_rng(1)
+    toys = [toy(rng, 2000) for _ in range(300)]
+    values, errors = np.transpose([metrics.efficiency_at(y, x > 0.5, 0.01, w) for y, x, w in toys])
+    assert errors.mean() == pytest.approx(values.std(), rel=0.12)
+
+
 def test_influences_add_up_to_the_error():
     y, score, w = toy(np.random.default_rng(2), 300)
     influence = metrics.roc_curve(y, score.round(1), w).auc_influence(y == 1, score.round(1), w)

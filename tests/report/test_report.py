@@ -141,12 +141,12 @@ def test_a_classification_report_has_every_part(tmp_path):
 def test_a_regression_report_has_every_part(tmp_path):
     write_report(judge(replace(calorimeter(), spectators={})), tmp_path)
     assert {path.stem for path in (tmp_path / "plots").iterdir()} >= {
-        "linear-against-true-energy",
-        "raw-before-against-true-energy",
-        "residuals-of-energy",
-        "bias-of-energy-against-truth",
-        "resolution-68-of-energy-against-truth",
-        "resolution-rms-of-energy-against-truth",
+        "energy-linear-against-truth",
+        "energy-raw-before-against-truth",
+        "energy-residuals",
+        "energy-bias-against-truth",
+        "energy-resolution-68-against-truth",
+        "energy-resolution-rms-against-truth",
     }
 
 

@@ -3,17 +3,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import norm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
-from toy_outcomes import classification, gaussians
+from toy_outcomes import classification, gaussians, untidy, with_scores
 
 from hepmva import HepmvaError, metrics
 from hepmva.pictures import Table
 from hepmva.study.judging import judge
 from hepmva.study.judging.wording import listed, number, with_error
-from hepmva.study.outcome import CutStep, FoldFit, Marker, Reference, SampleFlow, TrainedMethod
+from hepmva.study.outcome import CutStep, Marker, Reference, SampleFlow
 
 
 def figures_of(outcome):
@@ -22,14 +24,6 @@ def figures_of(outcome):
 
 def verdict_of(outcome, level):
     return " ".join(one.text for one in judge(outcome).verdict if one.level == level)
-
-
-def with_scores(outcome, scores):
-    fits = [
-        FoldFit(estimator=None, train_scores=scores[outcome.folds != fold])
-        for fold in range(outcome.folds.max() + 1)
-    ]
-    return replace(outcome, methods=[TrainedMethod(name="given", scores=scores, fits=fits)])
 
 
 def test_gaussians_get_their_known_figures():
@@ -230,3 +224,24 @@ def test_the_jet_mass_ranks_high_on_vector_boson_fusion(public_data):
     ranking = results.picture("Ranking by separation").labels
     assert "massjj" in ranking[:3]
     assert "eta4l" not in ranking[:3]
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    n=st.sampled_from([8, 20, 150]),
+    n_outputs=st.integers(1, 3),
+    is_regression=st.booleans(),
+    testing=st.sampled_from(["k-fold", "holdout", "test-sample"]),
+)
+def test_any_small_untidy_study_gives_strict_json_or_a_message(
+    seed, n, n_outputs, is_regression, testing
+):
+    outcome = untidy(np.random.default_rng(seed), n, n_outputs, is_regression, testing)
+    try:
+        figures = figures_of(outcome)
+    except HepmvaError as error:
+        message = str(error)
+    else:
+        assert figures["best_method"] == "given"
+        return
+    assert "be judged" in message

@@ -24,7 +24,7 @@ def test_a_calibration_is_judged_before_and_after():
     assert after["relative_rmse"] == pytest.approx(after["rmse"] / outcome.y.std())
     assert abs(after["fractional"]["bias"]) < 0.01
     assert [row[0] for row in results.comparison.rows] == ["linear", "raw (before)"]
-    assert len(results.picture("Bias of energy against eta").series) == 2
+    assert len(results.picture("energy: bias against eta").series) == 2
 
 
 def test_a_correction_that_does_harm_is_a_warning():

@@ -34,11 +34,16 @@ def _falling_events(is_first: Flags, scores: Floats, weights: Floats) -> Floats:
     keys = _packed_keys(scores.view(np.uint64), row_mask)
     keys.sort()
     events = np.empty((len(scores), 3))
-    is_first, weights = (np.require(array, requirements="CW") for array in (is_first, weights))
+    is_first, weights = _plain(is_first), _plain(weights)
     _gather(keys, row_mask, is_first, scores, weights, events)
     if not _mend_order(events):
         events = events[np.argsort(-events[:, 0])]
     return events
+
+
+def _plain(array: NDArray) -> NDArray:
+    """Spare the kernels a compilation for strided or read-only arrays."""
+    return np.require(array, requirements=["C", "W"])
 
 
 @kernel

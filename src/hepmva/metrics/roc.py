@@ -75,11 +75,17 @@ class RocCurve:
             )
         x, y = rising(self.background_efficiency), self.signal_efficiency
         efficiency = float(np.interp(background_efficiency, x, y))
-        step = min(int(np.searchsorted(x, background_efficiency)), len(x) - 1)
-        signal_error = _fraction_error(efficiency, self.signal_variance, self.signal, step)
-        shift = _fraction_error(
-            background_efficiency, self.background_variance, self.background, step
-        )
+        # The cut falls on one score, whose events pass in part.
+        step = int(np.searchsorted(x, background_efficiency).clip(1, len(x) - 1))
+        part = np.interp(background_efficiency, x[step - 1 : step + 1], [0, 1])
+        passes = np.array([1, part, 0])
+
+        def error(fraction: float, variance: Floats, total: float) -> float:
+            above_at_below = np.diff(variance[[0, step - 1, step, -1]])
+            return float(np.sqrt(above_at_below @ (passes - fraction) ** 2) / total)
+
+        signal_error = error(efficiency, self.signal_variance, self.signal[-1])
+        shift = error(background_efficiency, self.background_variance, self.background[-1])
         low, high = np.interp([background_efficiency - shift, background_efficiency + shift], x, y)
         return Estimate(efficiency, float(np.hypot(signal_error, (high - low) / 2)))
 
@@ -135,8 +141,3 @@ def _checked(
     refuse_nan(scores, weights, "score")
     present = slice(None) if weights.all() else weights != 0
     return is_signal[present], scores[present], weights[present]
-
-
-def _fraction_error(fraction: float, variances: Floats, yields: Floats, step: int) -> float:
-    passing, failing = variances[step], variances[-1] - variances[step]
-    return float(np.sqrt(passing * (1 - fraction) ** 2 + failing * fraction**2) / yields[-1])

@@ -37,7 +37,7 @@ def weighted_quantile(
     """
     levels = np.asarray(q, np.float64)
     if not np.all((levels >= 0) & (levels <= 1)):
-        raise HepmvaError(f"q is {q}. Give fractions between 0 and 1.")
+        raise HepmvaError(f"q is {levels}. Give fractions between 0 and 1.")
     x, shares = values_and_shares(values, sample_weight)
     order = np.argsort(x)
     x = x[order]

@@ -1,5 +1,6 @@
 """One picture as a figure of the right size, in the page's SVG and as PDF."""
 
+from collections.abc import Sequence
 from io import BytesIO
 from typing import NamedTuple
 
@@ -55,11 +56,15 @@ def _inches(picture: Picture) -> tuple[float, float]:
         return tree_inches(picture.root)
     if isinstance(picture, Bars):
         return WIDTH, max(HEIGHT, 1 + 0.15 * len(picture.labels))
-    if isinstance(picture, Matrix) and max(len(picture.rows), len(picture.columns)) > 16:
+    if isinstance(picture, Matrix) and any(map(_is_crowded, (picture.rows, picture.columns))):
         return 1.6 * WIDTH, 1.75 * HEIGHT
     if isinstance(picture, Curves) and _has_long_legend(picture):
         return 1.6 * WIDTH, 1.1 * HEIGHT
     return WIDTH, HEIGHT
+
+
+def _is_crowded(names: Sequence[str]) -> bool:
+    return len(names) > 30 or (len(names) > 16 and max(map(len, names)) > 4)
 
 
 def _has_plain_axes(picture: Picture) -> bool:

@@ -119,9 +119,9 @@ def _matrix(picture: Matrix, ax: Axes) -> None:
     values = np.ma.masked_invalid(np.asarray(picture.values, np.float64))
     largest = float(np.abs(values.filled(0)).max()) or 1.0
     low, high = picture.value_range or (-largest * np.any(values.filled(0) < 0), largest)
-    edges = (np.arange(size + 1) - 0.5 for size in values.shape[::-1])
+    x, y = (np.arange(size + 1) - 0.5 for size in values.shape[::-1])
     colours = "RdBu_r" if low < 0 else "Blues"
-    _mesh(ax, *edges, values, picture.value_label, Normalize(low, high), colours)
+    _mesh(ax, x, y, values, picture.value_label, Normalize(low, high), colours)
     _name_ticks(ax.xaxis, picture.columns)
     _name_ticks(ax.yaxis, picture.rows)
     ax.invert_yaxis()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
@@ -36,9 +36,9 @@ def tree_inches(root: TreeNode) -> tuple[float, float]:
 def draw_tree(root: TreeNode, ax: Axes) -> None:
     """Draw the root at the top, and the "yes" branch of each split to the left."""
     boxes = list(_walk(_place(root, 0, count())))
-    available = ax.get_position().size * ax.figure.bbox.size / ax.figure.dpi
+    available = np.array(ax.bbox.size) / ax.figure.dpi
     size = _FONT_SIZE * min(1, *(available / tree_inches(root)))
-    text = {"ha": "center", "va": "center", "size": size, "parse_math": False}
+    text: dict[str, Any] = {"ha": "center", "va": "center", "size": size, "parse_math": False}
     for box in boxes:
         shade = colormaps["RdBu"](0.22 + 0.56 * float(np.clip(np.nan_to_num(box.node.shade), 0, 1)))
         frame = {"boxstyle": "round,pad=0.4", "facecolor": shade, "edgecolor": "#555555"}

@@ -114,7 +114,8 @@ def _best_method_text(best: Contender, others: Sequence[Contender]) -> str:
         second = others[0]
         close = figures["auc"] - second.figures["auc"] < figures["auc_error"]
         text = f"{best.name} separates best, with an AUC of {area}; {second.name} "
-        text += f"is {'within that error' if close else 'next'}, at {second.figures['auc']:.4f}."
+        text += f"is {'within that error' if close else 'next'}, at "
+        text += f"{with_error(second.figures['auc'], second.figures['auc_error'])}."
     subject = best.name if others else "It"
     if "balanced_accuracy" in figures:
         accuracy = percent(figures["balanced_accuracy"])

@@ -1,6 +1,7 @@
 """How well each method tells the classes apart."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -110,7 +111,9 @@ class _Judge:
         figures["signal_efficiency"] = {key: one.value for key, one in efficiencies.items()}
         figures["signal_efficiency_error"] = {key: one.error for key, one in efficiencies.items()}
         figures["separation"] = metrics.separation(is_signal, score, self.weights)
-        figures["best_cut"] = best_cuts(self.tested, is_signal, score)
+        figures["best_cut"] = best_cuts(
+            replace(self.tested, weights=self.weights), is_signal, score
+        )
         contender.pictures += cut_pictures(contender.name, curve, figures["best_cut"])
         return _roc_points(curve)
 
@@ -269,6 +272,7 @@ def _class_table(ranked: Sequence[Contender]) -> Table:
     return Table(
         title="AUC by class",
         caption="Each class against the rest, with physical weights.",
+        folded=len(areas[0]) > _MOST_CLASS_CURVES,
         columns=["Class", *(one.name for one in ranked)],
         rows=[
             [name, *(with_error(one[name]["auc"], one[name]["auc_error"]) for one in areas)]

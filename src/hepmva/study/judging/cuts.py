@@ -14,6 +14,7 @@ from hepmva.study.judging.wording import number, percent, with_error
 
 LABELS = {"asimov_z": "Asimov Z", "s_over_sqrt_b": "S/√B", "s_over_sqrt_s_plus_b": "S/√(S+B)"}
 _MIN_QUOTED_EVENTS = 10
+_MOST_UNFOLDED_METHODS = 5
 _STRICTER_MINIMA = (1, 4, 16)
 
 
@@ -46,7 +47,7 @@ def _choose(
 ) -> list[float]:
     classes = is_signal.astype(np.intp)
     totals = np.bincount(classes, tested.weights, 2).astype(np.float64)
-    if np.bincount(classes[rows], tested.weights[rows], 2).min() <= 0:
+    if min(effective_size(tested.weights[rows & kind]) for kind in (is_signal, ~is_signal)) < 1:
         return [np.nan] * len(figures)
     weights = scaled_to(totals, classes[rows], tested.weights[rows])
     curve = roc_curve(is_signal[rows], score[rows], weights)
@@ -159,6 +160,7 @@ def cut_table(cuts_by_method: dict[str, dict[str, Any]], testing: str) -> Table:
         "errors are from the size of the samples. S/√B overstates the significance unless S ≪ B.",
         columns=["Method", "Chosen by", "Score ≥", *outcomes],
         rows=rows,
+        folded=len(cuts_by_method) > _MOST_UNFOLDED_METHODS,
     )
 
 

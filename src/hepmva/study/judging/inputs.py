@@ -81,8 +81,8 @@ class _Inputs:
         if self.by_class:
             y = outcome.y[self.rows]
             self.groups = {outcome.classes[at]: self.rows[y == at] for at in class_colours(outcome)}
-            self.equalised = scaled_to(np.ones(len(outcome.classes)), y, self.weights[self.rows])
         self.samples = {name: thinned(rows) for name, rows in self.groups.items()}
+        self.sample = np.sort(np.concatenate(list(self.samples.values())))
         sizes = [metrics.effective_size(self.weights[rows]) for rows in self.groups.values()]
         self.n_bins = bin_count(float(np.median(sizes)) if len(sizes) > 2 else min(sizes))
 
@@ -108,25 +108,26 @@ class _Inputs:
         }
 
     def _power(self, name: str, column: NDArray) -> float:
-        y = self.outcome.y
+        y, rows = self.outcome.y, self.sample
         if self.by_class:
-            return metrics.separation(y[self.rows], column[self.rows], self.equalised)
+            equalised = scaled_to(np.ones(len(self.groups)), y[rows], self.weights[rows])
+            return metrics.separation(y[rows], column[rows], equalised)
         if name in self.outcome.categories:
             return np.nan
-        rows = self.samples[""]
         both = np.column_stack([column[rows], y[rows]])
         return np.fmax.reduce(np.abs(metrics.weighted_correlation(both, self.weights[rows])[0, 1:]))
 
     def distribution(self, name: str, column: NDArray, role: str) -> Picture:
+        column = np.ascontiguousarray(column)
         labels = self.outcome.categories.get(name, ())
         edges = plot_edges((column[rows] for rows in self.samples.values()), self.n_bins)
         if 0 < len(labels) <= MOST_DRAWN:
-            edges = np.arange(len(labels) + 1) - 0.5
+            edges = np.linspace(-0.5, len(labels) - 0.5, len(labels) + 1)
         shapes = {
             group: shape(column[rows], self.weights[rows], edges)[0]
             for group, rows in self.groups.items()
         }
-        n_missing = np.count_nonzero(np.isnan(column[self.rows]))
+        n_missing = int(np.isnan(column[self.rows]).sum())
         caption = f"Missing in {counted(n_missing, 'row')}, not drawn." if n_missing else ""
         if len(shapes) > _MOST_OUTLINES:
             return Density(
@@ -159,7 +160,7 @@ class _Inputs:
         samples = self.samples
         if not 1 < len(samples) <= _MOST_CLASS_MATRICES:
             samples = {"all events": thinned(self.rows)}
-        columns = [list(self.outcome.variables).index(name) for name in names]
+        columns = np.array([list(self.outcome.variables).index(name) for name in names])
         return {
             group: correlation_matrix(
                 f"Correlations in {group}",

@@ -6,13 +6,13 @@ import numpy as np
 
 import hepmva
 from hepmva.study.judging.classification import judge_classification
-from hepmva.study.judging.inputs import class_colours, judge_inputs
+from hepmva.study.judging.inputs import judge_inputs
 from hepmva.study.judging.methods import method_section
 from hepmva.study.judging.regression import judge_regression
 from hepmva.study.judging.results import Finding, Results, Section
 from hepmva.study.judging.samples import judge_samples
 from hepmva.study.judging.tested import contenders, tested_rows, trained
-from hepmva.study.judging.wording import counted, listed
+from hepmva.study.judging.wording import counted
 from hepmva.study.outcome import Outcome
 
 _JUDGES = {"classification": judge_classification, "regression": judge_regression}
@@ -69,11 +69,9 @@ def judge(outcome: Outcome) -> Results:
 
 
 def _description(outcome: Outcome) -> str:
-    if outcome.task == "classification":
-        classes = [outcome.classes[index] for index in class_colours(outcome)]
-        subject = f"Classification of {listed(classes, most=5)}"
-    else:
-        subject = f"Regression of {listed((target.name for target in outcome.targets), most=5)}"
+    subject = f"Classification into {len(outcome.classes)} classes"
+    if outcome.task == "regression":
+        subject = f"Regression with {counted(len(outcome.targets), 'target')}"
     n_tested = np.count_nonzero(outcome.folds >= 0)
     testing = {
         "k-fold": f"{len(outcome.methods[0].fits)}-fold cross-validation",

@@ -37,7 +37,7 @@ class OvertrainingTest:
 
     def figures(self, method: TrainedMethod) -> dict[str, Any]:
         """Return every test, and the smallest p-value corrected for their number."""
-        tests = []
+        tests: list[dict[str, Any]] = []
         for fold in range(len(method.fits)):
             training, unseen = self._training(method, fold), self._unseen(method, [fold])
             for group in self._groups:
@@ -74,18 +74,23 @@ class OvertrainingTest:
         n_bins = min(40, bin_count(min(effective_size(weights) for _, weights in tests.values())))
         edges = plot_edges((x[thinned(np.arange(len(x)))] for x, _ in tests.values()), n_bins)
         trainings = [self._training(method, fold) for fold in folds]
+        outline: Any = "filled" if len(groups) <= 2 else "steps"
         series = []
         for colour, group in enumerate(groups):
             trained = np.mean([shape(*training(group), edges)[0] for training in trainings], axis=0)
             fractions, errors = shape(*tests[group], edges)
             fractions[errors == 0] = np.nan
             series += [
-                Series(f"{group}, training", edges, trained, "filled", colour=colour),
+                Series(f"{group}, training", edges, trained, outline, colour=colour),
                 Series(f"{group}, test", centres(edges), fractions, "points", errors, colour),
             ]
+        which = ""
+        if len(groups) < len(self._groups):
+            which = f"{self._group_heading} {listed(groups)}, where they differ most. "
         return Curves(
             title=f"{method.name}: training and test",
-            caption="Points that follow their histogram mean no overtraining. All folds together, "
+            caption=f"Points that follow their histogram mean no overtraining. {which}"
+            "All folds together, "
             f"with physical weights and unit area. Largest KS distance in a fold: "
             f"{number(figures['distance'], 2)}; "
             f"corrected p-value: {probability(figures['pvalue'])}.",
@@ -152,12 +157,13 @@ def overtraining_findings(
         findings.append(Finding("good", text))
     if not flagged:
         return findings
-    gaps = listed(
-        f"{one.name} ({label} {number(one.figures[f'train_{figure}'], 3)} in training, "
-        f"{number(one.figures[figure], 3)} in testing)"
-        for one in flagged
+    first = flagged[0]
+    text = (
+        f"Training events are fitted more closely than unseen ones by "
+        f"{listed(one.name for one in flagged)}: the {label} of {first.name} is "
+        f"{number(first.figures[f'train_{figure}'])} in training and "
+        f"{number(first.figures[figure])} in testing. "
     )
-    text = f"Training events are fitted more closely than unseen ones by {gaps}. "
     if outcome.testing == "k-fold":
         text += (
             "That biases nothing here or in the saved model, because no event is scored by a "

@@ -73,7 +73,7 @@ def judge_regression(outcome: Outcome, tested: Tested, found: list[Contender]) -
 
 
 def _absolute_error(outcome: Outcome, column: int, rows: NDArray, scores: NDArray) -> Floats:
-    return np.abs(scores.reshape(len(rows), -1)[:, column] - outcome.y[rows, column])
+    return np.abs(np.column_stack([scores])[:, column] - outcome.y[rows, column])
 
 
 def _defined_mean(values: Sequence[float]) -> float:
@@ -82,7 +82,7 @@ def _defined_mean(values: Sequence[float]) -> float:
 
 
 def _measure(contender: Contender, targets: Sequence[TargetJudge]) -> None:
-    contender.scores = contender.scores.reshape(len(contender.scores), -1)
+    contender.scores = np.column_stack([contender.scores])
     by_target = {one.name: one.measure(contender.scores[:, one.column]) for one in targets}
     if len(targets) == 1:
         only = by_target[targets[0].name]
@@ -97,7 +97,7 @@ def _measure_training(
     errors = []
     for fold, fit in enumerate(method.fits):
         rows = training_rows(outcome, method, fold)
-        weights, scores = outcome.weights[rows], fit.train_scores.reshape(len(rows), -1)
+        weights, scores = outcome.weights[rows], np.column_stack([fit.train_scores])
         errors += [
             metrics.relative_rmse(truth, predicted, weights)
             for truth, predicted in zip(outcome.y[rows].T, scores.T, strict=True)
@@ -180,9 +180,9 @@ def _comparison(targets: Sequence[TargetJudge], ranked: Sequence[Contender]) -> 
         rows = [[one.name, *_target_range(one), overtraining_cell(one)] for one in ranked]
     else:
         (target,) = targets
-        caption += f"Bias and resolutions are of {target.residual_label}"
+        caption += f"Bias, RMS and central 68% describe {target.residual_label}"
         caption += ", with widths divided by the response. " if target.relative else ". "
-        columns = ["RMSE", "Relative RMSE", "Bias", "Resolution (RMS)", "Resolution (68%)"]
+        columns = ["RMSE", "Rel. RMSE", "Bias", "RMS", "Central 68%"]
         rows = [[one.name, *target.cells(one.figures), overtraining_cell(one)] for one in ranked]
         if target.before:
             rows.append([target.baseline_label, *target.cells(target.before), ""])
@@ -234,6 +234,10 @@ def _correction_finding(target: TargetJudge, method: str, figures: dict[str, Any
         f"{precisely(after['central68'], after['central68_error'])}, and the bias from "
         f"{show(before['bias'])} to {precisely(after['bias'], after['bias_error'])}."
     )
-    if figures["rmse"] < target.before["rmse"]:
-        return Finding("good", text)
-    return Finding("warning", f"{text} The correction does not lower the RMSE.")
+    if after["rms"] > before["rms"]:
+        text += f" But the RMS, which feels the tails, grows from {show(before['rms'])} to "
+        text += f"{show(after['rms'])}."
+    if figures["rmse"] >= target.before["rmse"]:
+        return Finding("warning", f"{text} The correction does not lower the RMSE.")
+    sharper = after["rms"] <= before["rms"] and after["central68"] <= before["central68"]
+    return Finding("good" if sharper else "note", text)

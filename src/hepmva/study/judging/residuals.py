@@ -20,7 +20,7 @@ _EVENTS_PER_PROFILE_BIN = 50
 _MIN_EVENTS = 5
 _MOST_DRAWN_SPECTATORS = 6
 _MOST_DRAWN_METHODS = 5
-_PROFILED = {"bias": "Bias", "central68": "Resolution (68%)", "rms": "Resolution (RMS)"}
+_PROFILED = {"bias": "bias", "central68": "resolution (68%)", "rms": "resolution (RMS)"}
 _UNDEFINED = dict.fromkeys(metrics.Resolution._fields, np.nan)
 
 
@@ -129,13 +129,13 @@ class TargetJudge:
         n_x, n_y = len(x_edges) - 1, len(y_edges) - 1
         cells = bin_numbers(estimate[rows], y_edges) * n_x + bin_numbers(self.truth[rows], x_edges)
         return Density(
-            title=f"{name} against true {self.name}",
+            title=f"{self.name}: {name} against truth",
             caption="Perfect estimates lie on the line. Physical weights; "
             "the outer bins include the overflow.",
             x_edges=x_edges,
             y_edges=y_edges,
             values=np.bincount(cells, weights, n_x * n_y).reshape(n_y, n_x),
-            x_label=f"True {self.name}",
+            x_label=f"{self.name} (truth)",
             y_label=name,
             value_label="Events",
             log_values=True,
@@ -170,7 +170,7 @@ class TargetJudge:
             [one.clip(low, high) if low < high else one for one in residuals], n_bins
         )
         return Curves(
-            title=f"Residuals of {self.name}",
+            title=f"{self.name}: residuals",
             caption="Unit area. The outer bins include the overflow.",
             x_label=self.residual_label.capitalize(),
             y_label="Fraction of events",
@@ -195,10 +195,10 @@ class TargetJudge:
         if key == "bias" and axis == "truth":
             caption = "Any regression pulls the two ends of the true range towards the middle."
         return Curves(
-            title=f"{_PROFILED[key]} of {self.name} against {axis}",
+            title=f"{self.name}: {_PROFILED[key]} against {axis}",
             caption=caption,
-            x_label=f"True {self.name}" if axis == "truth" else axis,
-            y_label=_PROFILED[key] + unit,
+            x_label=f"{self.name} (truth)" if axis == "truth" else axis,
+            y_label=_PROFILED[key][0].upper() + _PROFILED[key][1:] + unit,
             series=series,
             log_x=0 < 30 * first < last,
             mark_y=0,

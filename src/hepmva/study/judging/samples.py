@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from hepmva.metrics import effective_size
-from hepmva.metrics.checks import Floats
 from hepmva.pictures import Table
 from hepmva.study.judging.inputs import class_colours
 from hepmva.study.judging.results import Finding, Section
 from hepmva.study.judging.wording import listed, number, percent, with_error
-from hepmva.study.outcome import Outcome, SampleFlow
+from hepmva.study.outcome import Floats, Outcome, SampleFlow
 
 _FEW_EVENTS = 100
 

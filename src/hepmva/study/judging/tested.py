@@ -78,7 +78,7 @@ def tested_rows(outcome: Outcome) -> Tested:
     return replace(tested, parts=(mix64(mix64(keys)) & np.uint64(1)).astype(np.int8))
 
 
-def scaled_to(totals: Floats, classes: NDArray, weights: Floats) -> Floats:
+def scaled_to(totals: NDArray, classes: NDArray, weights: Floats) -> Floats:
     """Scale each class to its total. A class with no positive sum becomes absent."""
     sums = np.bincount(classes, weights, len(totals))
     return weights * np.divide(totals, sums, np.zeros(len(totals)), where=sums > 0)[classes]
