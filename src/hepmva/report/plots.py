@@ -8,10 +8,20 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import LogNorm, Normalize, to_rgba
-from matplotlib.ticker import MaxNLocator, NullFormatter, NullLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter, NullLocator, ScalarFormatter
 
 from hepmva.errors import HepmvaError
-from hepmva.pictures import Bars, Curves, Density, Matrix, Picture, Series, Table, TreeDiagram
+from hepmva.pictures import (
+    Bars,
+    Curves,
+    Density,
+    Images,
+    Matrix,
+    Picture,
+    Series,
+    Table,
+    TreeDiagram,
+)
 from hepmva.report.style import colour, shortened
 from hepmva.report.tables import cell_text
 from hepmva.report.trees import draw_tree
@@ -19,6 +29,7 @@ from hepmva.report.trees import draw_tree
 MOST_LEGEND_ENTRIES_INSIDE = 6
 _MOST_ANNOTATED_COLUMNS = 12
 _LONGEST_AXIS_LABEL = 52
+_LONGEST_TICK_LABEL = 24
 _BESIDE_THE_FRAME = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
 
 
@@ -75,6 +86,8 @@ def _series(series: Series, ink: str, ax: Axes) -> Any:
             ax.errorbar((x[1:] + x[:-1]) / 2, y, error, fmt="none", color=ink, elinewidth=1)
         face = to_rgba(ink, 0.22)
         return ax.stairs(y, x, fill=filled, facecolor=face, edgecolor=ink, linewidth=1.5)
+    if series.style == "faint":
+        return ax.plot(x, y, color=ink, linewidth=0.8, alpha=0.45)[0]
     if error is not None:
         ax.fill_between(x, y - error, y + error, color=ink, alpha=0.2, linewidth=0)
     dashes = "--" if series.style == "dashed" else "-"
@@ -128,7 +141,8 @@ def _matrix(picture: Matrix, ax: Axes) -> None:
     _label_axes(ax, picture.column_label, picture.row_label)
     if max(values.shape) > _MOST_ANNOTATED_COLUMNS:
         return
-    size = min(12, 88 / max(values.shape))
+    longest_name = min(max(map(len, picture.rows)), _LONGEST_TICK_LABEL)
+    size = min(12, (100 - 2 * longest_name) / max(values.shape))  # Long names shrink the cells.
     for (row, column), value in np.ma.ndenumerate(values):
         ink = "white" if abs(value) > 0.6 * max(-low, high) else "black"
         text = f"{value:z.2f}" if 0.1 < high < 100 else f"{value:.2g}"
@@ -154,6 +168,31 @@ def _density(picture: Density, ax: Axes) -> None:
 
 
 @_draw.register
+def _images(picture: Images, ax: Axes) -> None:
+    values = np.ma.masked_invalid(np.asarray(picture.values, np.float64)).filled(0)
+    n_images, height, width = values.shape
+    largest = float(np.abs(values).max()) or 1.0
+    is_signed = values.min() < -0.05 * largest
+    norm, colours = Normalize(-largest * is_signed, largest), "RdBu_r" if is_signed else "viridis"
+    if picture.log_values and values.min() >= 0 and np.median(values) < 0.01 * largest:
+        norm = LogNorm(1e-4 * largest, largest, clip=True)
+        values = np.maximum(values, 1e-4 * largest)
+    tall = max(height / width, 0.15)  # Of a panel that is 1 wide.
+    n_columns = min(round(np.sqrt(1.4 * n_images * tall) + 0.3) or 1, n_images)
+    pitch = tall + (0.085 * n_columns if picture.labels else 0.08)
+    for place, image in enumerate(values):
+        left, top = 1.08 * (place % n_columns), pitch * (place // n_columns)
+        extent = (left, left + 1, top + tall, top)
+        shown = ax.imshow(image, colours, norm, extent=extent, interpolation="nearest")
+        for label in picture.labels[place : place + 1]:
+            text = shortened(label, 60 // n_columns)
+            ax.text(left + 0.5, top, text, ha="center", va="bottom", size=9, parse_math=False)
+    ax.set(xlim=(0, 1.08 * n_columns - 0.08), ylim=(top + tall, tall - pitch))
+    ax.set_axis_off()
+    _colour_bar(ax, shown, picture.value_label)
+
+
+@_draw.register
 def _table(picture: Table, ax: Axes) -> None:
     ax.set_axis_off()
     rows = [list(picture.columns), *([cell_text(cell) for cell in row] for row in picture.rows)]
@@ -170,7 +209,11 @@ def _tree(picture: TreeDiagram, ax: Axes) -> None:
 
 def _mesh(ax: Axes, x: Any, y: Any, values: Any, label: str, norm: Normalize, colours: str) -> None:
     mesh = ax.pcolormesh(x, y, values, norm=norm, cmap=colours, rasterized=True)
-    bar = ax.figure.colorbar(mesh, ax=ax, pad=0.02, fraction=0.05, aspect=25)
+    _colour_bar(ax, mesh, label)
+
+
+def _colour_bar(ax: Axes, coloured: Any, label: str) -> None:
+    bar = ax.figure.colorbar(coloured, ax=ax, pad=0.02, fraction=0.05, aspect=25)
     bar.set_label(label, parse_math=False)
     bar.minorticks_off()
 
@@ -181,14 +224,17 @@ def _label_axes(ax: Axes, x_label: str, y_label: str) -> None:
 
 
 def _space_ticks(ax: Axes) -> None:
-    """Keep ticks few: they are most of the cost of a plot."""
+    """Keep ticks few, as they are most of the cost of a plot, and their labels out of the way."""
+    ax.xaxis.get_offset_text().set(x=0, horizontalalignment="left")  # The label is on the right.
+    if isinstance(formatter := ax.yaxis.get_major_formatter(), ScalarFormatter):
+        formatter.set_powerlimits((-3, 5))
     for axis in (ax.xaxis, ax.yaxis):
         if axis.get_scale() == "linear":
             axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
 
 
 def _name_ticks(axis: Axis, names: Sequence[str]) -> None:
-    labels = [shortened(name, 24) for name in names]
+    labels = [shortened(name, _LONGEST_TICK_LABEL) for name in names]
     text: dict[str, Any] = {"parse_math": False, "size": float(np.clip(200 / len(labels), 7, 11.5))}
     if axis is axis.axes.xaxis and max(map(len, labels)) * len(labels) > 0.9 * 500 / text["size"]:
         text |= {"rotation": 45 if len(labels) <= 16 else 90, "rotation_mode": "anchor"}

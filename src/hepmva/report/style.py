@@ -21,7 +21,7 @@ _PAGE_STYLE: dict[str, Any] = {
     "axes.titley": 1.0,  # Spares matplotlib from measuring every label to place no title.
     "axes.linewidth": 1.1,
     "axes.unicode_minus": True,
-    "axes.formatter.limits": (-4, 6),
+    "axes.formatter.limits": (-3, 6),
     "legend.fontsize": 11,
     "legend.labelspacing": 0.3,
     "svg.hashsalt": "hepmva",  # The same results give the same page.

@@ -141,4 +141,6 @@ def _cut_finding(outcome: Outcome, best: Contender) -> Finding:
     if (outcome.weights == 1).all():
         text += " The events have no weights, so these yields are just the sizes of your samples."
         return Finding("note", text)
+    if cut["signal"] + cut["background"] < 0.1:
+        return Finding("note", f"{text} Are the weights scaled to your luminosity?")
     return Finding("good", text)

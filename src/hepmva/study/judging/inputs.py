@@ -11,7 +11,7 @@ from hepmva.pictures import Bars, Curves, Density, Matrix, Picture, Series, Tabl
 from hepmva.study.judging.histograms import bin_count, is_peaked, plot_edges, shape
 from hepmva.study.judging.results import Finding, Section
 from hepmva.study.judging.tested import scaled_to, thinned
-from hepmva.study.judging.wording import counted, listed, number
+from hepmva.study.judging.wording import UNDEFINED, counted, listed
 from hepmva.study.outcome import Outcome
 
 MOST_DRAWN = 30
@@ -52,7 +52,12 @@ def judge_inputs(outcome: Outcome) -> tuple[dict[str, Any], list[Finding], list[
     shapes = [inputs.distribution(name, columns[name], "Input") for name in drawn]
     for name, values in list(outcome.spectators.items())[:MOST_DRAWN]:
         shapes.append(inputs.distribution(name, values, "Spectator"))
-    text = "Physical weights, and each shape has unit area. The outer bins include the overflow."
+    text = (
+        "Physical weights, as fractions of all events of a class. "
+        if inputs.by_class
+        else "Physical weights. "
+    )
+    text += "The outer bins include the overflow."
     if len(varying) > MOST_DRAWN:
         text += f" The {MOST_DRAWN} strongest of {len(variables)} variables are drawn."
     ranking = inputs.ranking({name: variables[name] for name in varying[:MOST_DRAWN]})
@@ -213,7 +218,11 @@ def _variable_table(power: str, variables: dict[str, dict[str, Any]]) -> Table:
         caption="Means and widths are over all classes together, with physical weights.",
         columns=["Variable", power.replace("_", " ").capitalize(), *headings.values()],
         rows=[
-            [name, number(round(one[power], 4), 3), *(one[key] for key in headings)]
+            [
+                name,
+                f"{one[power]:.3f}" if one[power] >= 0 else UNDEFINED,
+                *(one[key] for key in headings),
+            ]
             for name, one in variables.items()
         ],
     )
