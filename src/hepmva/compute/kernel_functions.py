@@ -34,7 +34,7 @@ class Kernel(NamedTuple):
         _fill_matrix(*self, _plain(rows), _plain(points), values)
         return values[:, : len(rows)]
 
-    def sums(self, rows: Floats, points: Floats, coefficients: Floats) -> Floats:
+    def sums(self, rows: NDArray, points: Floats, coefficients: Floats) -> Floats:
         """Return ``matrix(rows, points).T @ coefficients``, without storing the matrix."""
         sums = np.empty((len(rows), coefficients.shape[1]))
         _fill_sums(*self, _plain(rows), _plain(points), _plain(coefficients), sums)
@@ -50,8 +50,8 @@ class Kernel(NamedTuple):
         return norms[: len(rows)]
 
 
-def _plain(array: Floats) -> Floats:
-    return np.require(array, np.float64, "CWA")
+def _plain(array: NDArray) -> Floats:
+    return np.require(array, np.float64, ["C", "W", "A"])
 
 
 @kernel

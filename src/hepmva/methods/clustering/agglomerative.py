@@ -5,7 +5,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from hepmva.errors import HepmvaError
@@ -87,7 +87,7 @@ class AgglomerativeClustering(Clusterer):
     def _cluster(self, events: Events, rng: np.random.Generator) -> Neighbours:
         positive = without_negative_weights(events, self.notes_, self.n_jobs)
         self.is_exact_ = len(positive) <= self.max_leaves
-        leaves, weights = (positive.X, positive.weights)
+        leaves, weights = positive.X, positive.weights
         if not self.is_exact_:
             leaves, weights = self._cells(positive, rng)
         merges = self.linkage_matrix_ = linkage_matrix(leaves, weights, self.linkage)
@@ -105,7 +105,7 @@ class AgglomerativeClustering(Clusterer):
         self.labels_ = form.predict(events.X, self.n_jobs).astype(np.int32)
         return form
 
-    def _cells(self, events: Events, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    def _cells(self, events: Events, rng: np.random.Generator) -> tuple[Floats, NDArray]:
         """Return the centres and weights of small cells that together stand for the events."""
         rows, weights = thinned_rows(events.weights, _SAMPLE_PER_CELL * self.max_leaves, rng)
         sample = Lloyd(events.X[rows], weights, self.n_jobs)

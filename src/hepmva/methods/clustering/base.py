@@ -93,7 +93,7 @@ def _refuse_huge_units(preparation: Preparation, prepared: Events) -> None:
         )
 
 
-def nearest_label(points: Floats, labels: NDArray) -> Neighbours:
+def nearest_label(points: NDArray, labels: NDArray) -> Neighbours:
     """Return the form that gives a row the label of the nearest point."""
     return Neighbours(
         points.shape[1], as_coordinates(points), np.ones(len(points)), labels[:, None] * 1.0, 1

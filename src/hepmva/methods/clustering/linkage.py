@@ -14,7 +14,7 @@ LINKAGES = ("single", "complete", "average", "centroid", "ward")
 _SINGLE, _COMPLETE, _AVERAGE, _CENTROID, _WARD = range(5)
 
 
-def linkage_matrix(points: Floats, weights: Floats, linkage: str) -> Floats:
+def linkage_matrix(points: NDArray, weights: Floats, linkage: str) -> Floats:
     """Return the merges in SciPy's layout: two children, their distance, and a count of points."""
     rule = LINKAGES.index(linkage)
     gaps = cdist(points, points, "sqeuclidean" if rule >= _CENTROID else "euclidean")
@@ -25,7 +25,7 @@ def linkage_matrix(points: Floats, weights: Floats, linkage: str) -> Floats:
     return merges
 
 
-def cut(merges: Floats, n_clusters: int) -> NDArray[np.intp]:
+def cut(merges: Floats, n_clusters: int) -> NDArray:
     """Return each point's cluster once all but the last ``n_clusters − 1`` merges are made."""
     n_points = len(merges) + 1
     roots = np.arange(2 * n_points - 1)

@@ -27,7 +27,7 @@ class Lloyd:
         distances: the squared distances to those.
     """
 
-    def __init__(self, points: Floats, weights: Floats, n_jobs: int | None) -> None:
+    def __init__(self, points: NDArray, weights: Floats, n_jobs: int | None) -> None:
         self.points, self.weights, self.n_jobs = points, weights, n_jobs
         n_bundles = -(-len(points) // LANES)
         self._bundles = np.empty((n_bundles, points.shape[1], LANES), np.float32)
@@ -43,7 +43,8 @@ class Lloyd:
     def seeds(self, count: int, rng: np.random.Generator) -> Floats:
         """Draw each seed by weight × squared distance, keeping the best of a few draws."""
         chances = np.maximum(self.weights, 0)  # Only a start: the choice among draws is signed.
-        rows, nearest = [], np.full(len(self.points), np.inf, np.float32)
+        rows: list[int] = []
+        nearest = np.full(len(self.points), np.inf, np.float32)
         for _ in range(count):
             totals = np.cumsum(chances * nearest if rows else chances)
             n_draws = 2 + int(np.log(count)) if rows else 1

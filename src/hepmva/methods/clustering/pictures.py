@@ -131,4 +131,5 @@ def dendrogram_picture(merges: Floats, labels: NDArray, weights: Floats, linkage
         y_label=f"Distance ({linkage} linkage)",
         series=series,
         x_names=names,
+        y_range=(0, 1.4 * merges[:, 2].max(initial=0) or 1),  # Room for the legend.
     )

@@ -69,14 +69,15 @@ def log_evidence(events: Events, settings: Settings) -> tuple[float, Floats]:
     points, targets = events.X * settings.scales, target_columns(events)
     covariance = settings.amplitude**2 * Kernel().matrix(points, points)
     if events.n_classes:
-        evidence, by_covariance, by_noise = 0.0, np.zeros_like(covariance), 0.0
+        evidence, by_covariance = 0.0, np.zeros_like(covariance)
+        variances = np.zeros(len(events))
         for signs in targets.T:
             term, derivative = _laplace(covariance, signs, events.weights)
             evidence, by_covariance = evidence + term, by_covariance + derivative
     else:
         variances = settings.noise**2 / events.weights
         evidence, by_covariance = _gaussian(covariance + np.diag(variances), targets)
-        by_noise = 2 * by_covariance.diagonal() @ variances
+    by_noise = 2 * by_covariance.diagonal() @ variances
     shares = by_covariance * covariance
     totals = shares.sum(axis=0) + shares.sum(axis=1)
     by_lengths = 2 * (totals @ np.square(points) - 2 * (points * (shares @ points)).sum(axis=0))
@@ -94,7 +95,7 @@ def _gaussian(covariance: Floats, targets: Floats) -> tuple[float, Floats]:
 def _laplace(covariance: Floats, signs: Floats, weights: Floats) -> tuple[float, Floats]:
     def height(solved: Floats) -> float:
         f = covariance @ solved
-        return -weights @ losses.logistic(f, signs)[0] - solved @ f / 2
+        return float(-weights @ losses.logistic(f, signs)[0] - solved @ f / 2)
 
     solved = np.zeros(len(signs))  # The mode is covariance @ solved.
     for _ in range(50):

@@ -27,6 +27,7 @@ from hepmva.models.density import Shares
 from hepmva.models.form import Form
 from hepmva.models.kernel import GaussianProcess, KernelSum
 from hepmva.models.pipeline import pipeline
+from hepmva.models.preparation import Preparation
 from hepmva.pictures import Picture
 
 _POSITIVE = Interval(Real, 0, None, closed="neither")
@@ -41,6 +42,8 @@ class _Process(Estimator):
         "n_landmarks": [Interval(Integral, 1, 5000, closed="both")],
         "n_tuning_events": [Interval(Integral, 10, 10_000, closed="both")],
     }
+
+    _preparation: Preparation
 
     def __init__(
         self,
@@ -101,8 +104,6 @@ class _Process(Estimator):
         names = output_names(self._preparation, variables, self.categories_)
         return [relevance_picture(names, self.length_scale_)]
 
-    _preparation: Any
-
 
 class GaussianProcessClassifier(_Process, MarginClassifier):
     """Classification whose log-odds are the most probable function under a Gaussian process.
@@ -140,7 +141,8 @@ class GaussianProcessClassifier(_Process, MarginClassifier):
         )
         if events.n_classes == 2:
             return pipeline(self._preparation, odds)
-        normalised = Shares(events.n_classes, np.ones(events.n_classes), 1e-12, 1.0)
+        equal = np.ones(events.n_classes)
+        normalised = Shares(len(equal), priors=equal, floor=1e-12, sharpness=1.0, offsets=0 * equal)
         return pipeline(self._preparation, odds, normalised)
 
 

@@ -22,7 +22,7 @@ def margin_picture(margins: Floats, signs: Floats, events: Events, classes: Any)
         title="Margins",
         caption="The machine's value, before calibration, for training events that it was not "
         "fitted to. It aims at −1 or less on one side and +1 or more on the other; events that "
-        "fall short become support vectors.",
+        "fall short become support vectors. The end bins hold the overflow.",
         x_label="Margin",
         y_label="Share of the weight",
         series=[_histogram(str(name), margins[side], weights[side], 3) for name, side in sides],
@@ -39,7 +39,8 @@ def residual_picture(residuals: Floats, weights: Floats, epsilon: float) -> Pict
     tube = Series("±ε", np.array([-1, -1, 1, 1]) * epsilon, [0, top, top, 0], "dashed")
     return Curves(
         title="Residuals and the tube",
-        caption="Training events inside the tube cost nothing. The others are support vectors.",
+        caption="Training events inside the tube cost nothing. The others are support vectors. "
+        "The end bins hold the overflow.",
         x_label="Residual / the target's standard deviation",
         y_label="Share of the weight",
         series=[histogram, tube],

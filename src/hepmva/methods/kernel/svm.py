@@ -54,6 +54,8 @@ class _Machine(Estimator):
         "n_landmarks": [Interval(Integral, 1, 5000, closed="both")],
     }
 
+    _picture: Picture
+
     def __init__(
         self,
         *,
@@ -190,7 +192,7 @@ class _Machine(Estimator):
                 f"With more than {self.max_exact_events:,} events, the machine is built on "
                 f"{len(rows):,} landmark events instead of all its support vectors."
             )
-        vars(self).pop("coef_", None)
+        self.__dict__.pop("coef_", None)
         if self.kernel != "linear":
             return machine
         slopes = machine.points.T @ machine.coefficients
@@ -202,8 +204,6 @@ class _Machine(Estimator):
         searched = self._search and np.isfinite(list(self._search.values())).all()
         search = [search_picture(self._search, self.gamma_, measure)] if searched else []
         return [self._picture, *search]
-
-    _picture: Picture
 
 
 def _has_enough_of_each_class(events: Events, chosen: NDArray) -> bool:
