@@ -78,6 +78,12 @@ def test_unusable_weights_name_their_sample_or_entry(weights, message):
         prepared(**two_samples(300, {"w": np.ones(300)}, {"w": weights}, weight="w"))
 
 
+def test_a_weight_column_that_is_not_used_is_pointed_out():
+    settings = {"table": labelled(mcWeight=np.ones(400)), "target": "kind", "variables": "x"}
+    assert "although mcWeight is named like one" in prepared(**settings).data.warnings[0]
+    assert prepared(**settings, weight=1).data.warnings == []
+
+
 def test_a_negative_sample_subtracts_from_its_class():
     prompt = {"class": "background", "table": gaussian(100, seed=7), "scale": -1}
     data = prepared(**two_samples(samples=[prompt])).data

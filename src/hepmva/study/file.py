@@ -77,9 +77,7 @@ def anchored(study: Study, folder: Path) -> Study:
     """Return the study with every relative path starting from ``folder``."""
 
     def anchor(path: str) -> str:
-        start, rest = folder.resolve(), Path(os.path.expanduser(path))  # noqa: PTH111 (no error)
-        while rest.parts[:1] == ("..",):
-            start, rest = start.parent, Path(*rest.parts[1:])
+        start, rest = _climb(folder, Path(os.path.expanduser(path)))  # noqa: PTH111 (never raises)
         return str(Path(glob.escape(str(start)) if glob.has_magic(path) else start, rest))
 
     return _with_paths(study, anchor)
@@ -87,12 +85,21 @@ def anchored(study: Study, folder: Path) -> Study:
 
 def seen_from(study: Study, folder: Path) -> Study:
     """Return the study with its relative paths rewritten for a study file in ``folder``."""
-    way_back = os.path.relpath(Path.cwd(), folder.resolve())
 
     def rewrite(path: str) -> str:
-        return path if path.startswith("~") else str(Path(way_back, path))
+        start, rest = _climb(Path.cwd(), Path(path))
+        way_back = os.path.relpath(start, folder.resolve())
+        return path if path.startswith("~") else str(Path(way_back, rest))
 
     return _with_paths(study, rewrite)
+
+
+def _climb(folder: Path, path: Path) -> tuple[Path, Path]:
+    """Follow a path's leading ``..``, and return the folder reached with the rest of the path."""
+    folder = folder.resolve()
+    while path.parts[:1] == ("..",):
+        folder, path = folder.parent, Path(*path.parts[1:])
+    return folder, path
 
 
 def _with_paths(study: Study, change: Callable[[str], str]) -> Study:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hepmva.data import find_event_key
+from hepmva.data import find_event_key, looks_like_weight
 from hepmva.errors import HepmvaError
 from hepmva.expressions.operators import is_text
 from hepmva.models.folds import FoldRule
@@ -113,8 +113,10 @@ def _remark_on_samples(plan: Plan, reading: Reading, remarks: Remarks) -> None:
         if flow.steps[-1].rows == 0
     ]
     if all(sample.weight is None for sample in plan.samples):
-        unused = [name for name, why in remarks.left_out.items() if why == "is named like a weight"]
-        if unused:
+        columns = dict.fromkeys(name for source in plan.sources for name in source.columns)
+        if unused := [
+            name for name in columns if looks_like_weight(name) and name not in plan.roles
+        ]:
             remarks.warnings.append(
                 f"No weight was given, so all events count the same, although {unused[0]} is "
                 "named like one. To use it, set weight (--weight); to use none, set it to 1."

@@ -49,8 +49,8 @@ class Result:
         lines += ["", _table(results.comparison), ""]
         for finding in results.verdict:
             lines.append(_wrapped(finding.text, "! " if finding.level == "warning" else "- "))
-        if self.outcome.left_out:
-            names = list(self.outcome.left_out)
+        obvious = ("is a target", "is a spectator")
+        if names := [name for name, why in self.outcome.left_out.items() if why not in obvious]:
             more = f" and {len(names) - 12} more" if len(names) > 12 else ""
             lines.append(_wrapped(f"Not used as inputs: {', '.join(names[:12])}{more}.", "- "))
         if self.folder is not None:
