@@ -31,19 +31,17 @@ def classes(n_events: int, n_variables: int, n_classes: int = 2, seed: int = 0) 
 
 
 def signed_toy(n_events: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Two Gaussians in 6 dimensions, with ``n_events`` a class.
+    """Two Gaussians in 6 dimensions, with a net weight of ``n_events`` a class.
 
-    A quarter of the background has weight -1, and cancels a bump of positive events that lies
-    under the signal. Both classes' weights have the same sum. The truth is `signed_toy_truth`.
+    A quarter of the background's rows have weight -1, and cancel a bump of positive events that
+    lies under the signal. The truth is `signed_toy_truth`.
     """
     rng = np.random.default_rng(seed)
-    quarter = n_events // 4
-    signal = rng.normal(0.4, 1, (n_events, 6))
-    background = rng.normal(-0.4, 1, (n_events - 2 * quarter, 6))
-    bump = rng.normal(0.4, 0.7, (2 * quarter, 6))
-    counts = [n_events, n_events - quarter, quarter]
-    weights = np.repeat([len(background) / n_events, 1.0, -1.0], counts)
-    return np.vstack([signal, background, bump]), np.repeat([1, 0, 0], counts), weights
+    signal, background = (rng.normal(mean, 1, (n_events, 6)) for mean in (0.4, -0.4))
+    bump = rng.normal(0.4, 0.5, (n_events, 6))
+    counts = [n_events, 3 * n_events // 2, n_events // 2]
+    y, weights = np.repeat([1, 0, 0], counts), np.repeat([1.0, 1.0, -1.0], counts)
+    return np.vstack([signal, background, bump]), y, weights
 
 
 def signed_toy_truth(n_events: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -93,12 +91,13 @@ def real_classification_sets() -> Iterator[tuple[str, list[tuple[np.ndarray, ...
     yield "landsat", [(X, X_test, y, y_test)]
 
 
+# Signal, background, and columns to leave out: psKD is a different constant in each sample.
 _ROOT_SETS = {
     "cmsdas 8 TeV": ("cmsdas/sig_HZZ4l_8TeV.root", "cmsdas/bkg_ZZ4l_8TeV.root", ["weight"]),
     "cmsdas vbf": (
         "cmsdas/vbf13TeV.root",
         "cmsdas/ggf13TeV.root",
-        ["weight", "run", "event", "lumi"],
+        ["weight", "pskd"],
     ),
     "rgs": ("rgs/pp13TeV_vv2H_2e2mu.root", "rgs/pp13TeV_gg2H_2e2mu.root", ["weight", "gen"]),
     "cms-open": (

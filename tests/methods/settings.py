@@ -1,12 +1,31 @@
 """How the common suite treats each estimator class. A class that needs nothing needs no line."""
 
+_NETWORK = {"hidden_layer_sizes": (16,), "max_iter": 30, "learning_rate_init": 0.02}
+_BAYESIAN = {"hidden_layer_sizes": (8,), "n_chains": 2, "n_warmup": 30, "n_draws": 8}
+_BAYESIAN |= {"n_steps": 12, "n_networks": 8}
+# The suite's tables are flat, so their first column stands in for an image or a list.
+_CNN = _NETWORK | {"image_shape": (1, 1), "filters": (4,)}
+_PARTICLES = _NETWORK | {"list_shape": (1, 1), "particle_layer_sizes": (4,)}
+
 # Options that make one fit of a few thousand events take a fraction of a second.
 QUICK = {
+    "Autoencoder": _NETWORK,
+    "BayesianMLPClassifier": _BAYESIAN,
+    "BayesianMLPRegressor": _BAYESIAN,
+    "CNNClassifier": _CNN,
+    "CNNRegressor": _CNN,
+    "DeepSetsClassifier": _PARTICLES,
+    "DeepSetsRegressor": _PARTICLES,
+    "MLPClassifier": _NETWORK,
+    "MLPRegressor": _NETWORK,
+    "RNNClassifier": _PARTICLES | {"state_size": 4},
+    "RNNRegressor": _PARTICLES | {"state_size": 4},
     "GaussianProcessClassifier": {"n_landmarks": 60, "n_tuning_events": 150},
     "GaussianProcessRegressor": {"n_landmarks": 60, "n_tuning_events": 150},
     "SVC": {"gamma": "scale", "max_exact_events": 3000, "n_landmarks": 60},
     "SVR": {"gamma": "scale", "max_exact_events": 3000, "n_landmarks": 60},
     "GradientBoostingClassifier": {"n_estimators": 30},
+    "GradientBoostingRegressor": {"n_estimators": 30},
 }
 
 # By class: the name of a scikit-learn check or of a test in test_common.py, and why it cannot hold.

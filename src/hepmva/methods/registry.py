@@ -18,7 +18,7 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "bdt": Method("trees.boosting", "GradientBoostingClassifier"),
+    "bdt": Method("trees.boosting", "GradientBoostingClassifier", "GradientBoostingRegressor"),
     "fisher": Method("linear.fisher", "FisherDiscriminant"),
     "qda": Method("linear.quadratic", "QuadraticDiscriminant"),
     "linear": Method("linear.regression", "LogisticRegression", "LinearRegression"),
@@ -30,6 +30,12 @@ METHODS = {
     "gp": Method("kernel.gaussian_process", "GaussianProcessClassifier", "GaussianProcessRegressor"),
     "kmeans": Method("clustering.kmeans", unsupervised="KMeans"),
     "agglomerative": Method("clustering.agglomerative", unsupervised="AgglomerativeClustering"),
+    "mlp": Method("neural.mlp", "MLPClassifier", "MLPRegressor"),
+    "bnn": Method("neural.bayesian", "BayesianMLPClassifier", "BayesianMLPRegressor"),
+    "cnn": Method("neural.cnn", "CNNClassifier", "CNNRegressor"),
+    "rnn": Method("neural.particles", "RNNClassifier", "RNNRegressor"),
+    "deepsets": Method("neural.particles", "DeepSetsClassifier", "DeepSetsRegressor"),
+    "autoencoder": Method("neural.autoencoder", unsupervised="Autoencoder"),
     "rgs": Method("cuts.random_grid", "RandomGridSearch"),
     "genetic": Method("cuts.genetic", "GeneticCuts"),
     "bump": Method("cuts.bump", "BumpHunter"),
