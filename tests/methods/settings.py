@@ -1,5 +1,7 @@
 """How the common suite treats each estimator class. A class that needs nothing needs no line."""
 
+import hepmva
+
 _NETWORK = {"hidden_layer_sizes": (16,), "max_iter": 30, "learning_rate_init": 0.02}
 _BAYESIAN = {"hidden_layer_sizes": (8,), "n_chains": 2, "n_warmup": 30, "n_draws": 8}
 _BAYESIAN |= {"n_steps": 12, "n_networks": 8}
@@ -9,6 +11,7 @@ _PARTICLES = _NETWORK | {"list_shape": (1, 1), "particle_layer_sizes": (4,)}
 
 # Options that make one fit of a few thousand events take a fraction of a second.
 QUICK = {
+    "Transformed": {"estimator": hepmva.FisherDiscriminant(), "transforms": ["gaussianise", "pca"]},
     "Autoencoder": _NETWORK,
     "BayesianMLPClassifier": _BAYESIAN,
     "BayesianMLPRegressor": _BAYESIAN,

@@ -26,7 +26,7 @@ ACTIVATIONS: dict[str, Callable[[Any, Array], Array]] = {
     "relu": lambda xp, x: xp.where(x > 0, x, 0.0),
     "silu": lambda xp, x: x * sigmoid(xp, x),
     "gelu": lambda xp, x: x * sigmoid(xp, 1.5957691216057308 * (x + 0.044715 * x * x * x)),
-    "asinh": lambda xp, x: xp.arcsinh(x),
+    "soft_log": lambda xp, x: 3 * xp.arcsinh(x / 3),
     "radial": lambda xp, x: xp.exp(-0.5 * x * x),
     "pade_tanh": _pade_tanh,
 }

@@ -1,0 +1,1 @@
+"""Everything that runs in JAX: the losses, the optimisers, the training loop and the sampler."""

@@ -1,0 +1,89 @@
+"""Where JAX runs, and a cache that compiles each program once for all folds and threads."""
+
+import os
+import time
+from collections.abc import Callable, Hashable
+from functools import cache, lru_cache, partial
+from threading import RLock
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxlib.xla_client import make_cpu_client
+
+from hepmva.errors import HepmvaError
+from hepmva.models.network.activations import Array
+from hepmva.models.network.backend import Backend
+
+compile_seconds: list[float] = []  # One entry per program that this process has compiled.
+
+_lock = RLock()
+
+
+class JaxBackend(Backend):
+    """Runs the forward pass in float32, so that it can be differentiated."""
+
+    xp = jnp
+
+    def affine(self, x: Array, weights: Array, biases: Array) -> Array:
+        return x @ weights + biases
+
+    def total(self, terms: Array) -> Array:
+        return terms.sum(axis=0)
+
+    def fold(self, step: Callable[..., Array], state: Array, *sequences: Array) -> Array:
+        return jax.lax.scan(lambda state, items: (step(state, *items), None), state, sequences)[0]
+
+
+JAX = JaxBackend()
+
+
+def find_device(wanted: str) -> Any:
+    """Return the device for "cpu", "gpu" or "auto", which is a GPU if JAX finds one."""
+    with _lock:
+        if wanted != "cpu" and jax.default_backend() == "gpu":
+            return jax.devices()[0]
+        if wanted == "gpu":
+            raise HepmvaError(
+                'device is "gpu", but JAX finds none. Install its GPU build, as with '
+                'pip install "jax[cuda13]", or set device to "auto".'
+            )
+        return _serial_cpu()
+
+
+def compiled(function: Callable[..., Any], fixed: Hashable, device: Any, *arguments: Any) -> Any:
+    """Return ``function(fixed, ...)`` compiled for arguments of these shapes and types."""
+    leaves, structure = jax.tree.flatten(arguments)
+    shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+    with _lock:
+        return _compiled(function, fixed, device, structure, shapes)
+
+
+@lru_cache(maxsize=128)
+def _compiled(
+    function: Callable[..., Any], fixed: Hashable, device: Any, structure: Any, shapes: Any
+) -> Any:
+    start = time.perf_counter()
+    options = {"xla_gpu_deterministic_ops": True} if device.platform == "gpu" else {}
+    # Also where the caller has told JAX to use float64 or other rules for its own work.
+    with jax.default_device(device), jax.enable_x64(False), jax.numpy_rank_promotion("allow"):
+        traced = jax.jit(partial(function, fixed)).lower(*jax.tree.unflatten(structure, shapes))
+        program = traced.compile(options)
+    compile_seconds.append(time.perf_counter() - start)
+    return program
+
+
+@cache
+def _serial_cpu() -> Any:
+    """Return a CPU of our own, whose programs run wholly on the thread that calls them.
+
+    JAX's shared one splits sums by the number of cores, so the same seed would give another model
+    on another machine. Threads work on different folds, members and chains instead.
+    """
+    before = os.environ.get("PJRT_NPROC")
+    os.environ["PJRT_NPROC"] = "1"  # XLA has no other way to size a client's thread pool.
+    try:
+        return make_cpu_client(asynchronous=False).devices()[0]
+    finally:
+        del os.environ["PJRT_NPROC"]
+        os.environ.update({} if before is None else {"PJRT_NPROC": before})
