@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from methods.settings import EXPECTED_FAILURES, QUICK
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_limits
@@ -21,7 +21,8 @@ from hepmva.pictures import Picture
 
 
 def classes_for(*tasks):
-    names = (getattr(method, task) for method in METHODS.values() for task in tasks)
+    names = [getattr(method, task) for method in METHODS.values() for task in tasks]
+    names += ["Transformed"] if "classification" in tasks else []
     return pytest.mark.parametrize("name", list(dict.fromkeys(filter(None, names))))
 
 
@@ -39,7 +40,7 @@ def _expected_failure(request, name):
 
 def make(name, **options):
     """Return a quick, seeded estimator, with those of ``options`` that it has."""
-    estimator = getattr(hepmva, name)(**QUICK.get(name, {}))
+    estimator = clone(getattr(hepmva, name)(**QUICK.get(name, {})))
     known = estimator.get_params(deep=False)
     wanted = {"random_state": 0, "n_jobs": 1} | options
     return estimator.set_params(**{key: value for key, value in wanted.items() if key in known})

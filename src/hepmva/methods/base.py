@@ -75,7 +75,7 @@ class Estimator(BaseEstimator, ABC):
         except ValueError as error:
             raise HepmvaError(str(error)) from None
         keys = None if groups is None else _checked_keys(groups, len(matrix))[present]
-        declared = getattr(self, "categorical_features", None)
+        declared = self._declared_categories()
         events = Events(
             X=matrix[present],
             y=targets,
@@ -113,6 +113,9 @@ class Estimator(BaseEstimator, ABC):
         """Check ``y`` and return it for the rows that are present, as `Events` wants it."""
         _check_positive_sum(weights)
         return np.empty((len(weights), 0))[present]
+
+    def _declared_categories(self) -> Any:
+        return getattr(self, "categorical_features", None)
 
     def _remember_columns(self, names: Sequence[Any] | None, matrix: Inputs) -> None:
         self.n_features_in_ = matrix.shape[1]

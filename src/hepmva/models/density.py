@@ -115,16 +115,18 @@ class Shares(Form):
     """Turns signed class densities, in any unit, into probabilities.
 
     With ``share = max(density, 0) / Σ|density|``, a class's probability is proportional to
-    ``prior * (share / prior + floor) ** sharpness``. A sharpness above 1 undoes the blurring of
-    wide neighbourhoods, and where nothing is known the floor leaves the priors.
+    ``prior * exp(offset) * (share / prior + floor) ** sharpness``. Sharpness and offsets undo the
+    blurring of wide neighbourhoods, and the floor keeps probabilities away from 0 and 1.
     """
 
     priors: Floats
     floor: float
     sharpness: float
+    offsets: Floats
 
     def __post_init__(self) -> None:
         priors = adopt(self, "priors", np.float64, self.n_inputs)
+        adopt(self, "offsets", np.float64, self.n_inputs)
         positive = priors.min() > 0 and 0 < self.floor < np.inf and 0 < self.sharpness < np.inf
         require(self, positive and self.n_inputs > 1, "a setting is not positive")
 
@@ -137,7 +139,7 @@ class Shares(Form):
 
     def margins(self, X: Inputs, n_jobs: int | None = None) -> Floats:
         """Return the log-odds ``(n, 1)``, or with more classes ``(n, k)`` before the softmax."""
-        margins = np.log(self.priors) + self.sharpness * self.log_ratios(X)
+        margins = np.log(self.priors) + self.offsets + self.sharpness * self.log_ratios(X)
         return np.diff(margins) if self.n_inputs == 2 else margins
 
     def predict(self, X: Inputs, n_jobs: int | None = None) -> Floats:

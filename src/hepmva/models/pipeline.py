@@ -1,13 +1,16 @@
 """Forms in a row: each one's outputs are the next one's inputs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
 
 from hepmva.models.arrays import require
-from hepmva.models.blocks import in_blocks
+from hepmva.models.blocks import BLOCK_ROWS, in_blocks
 from hepmva.models.form import Floats, Form, Inputs
+
+_MOST_NUMBERS = 2**22  # Between two steps, per thread.
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +26,12 @@ class Pipeline(Form):
 
     def predict(self, X: Inputs, n_jobs: int | None = None) -> Floats:
         last = self.steps[-1]
-        return in_blocks(lambda block: last.predict(self.last_inputs(block, 1), 1), X, n_jobs)
+        return self._in_blocks(last.predict, X, n_jobs)
 
     def margins(self, X: Inputs, n_jobs: int | None = None) -> Floats:
         """Return the last step's ``(n, k)`` sums before its link, if it has one."""
         last: Any = self.steps[-1]
-        return in_blocks(lambda block: last.margins(self.last_inputs(block, 1), 1), X, n_jobs)
+        return self._in_blocks(last.margins, X, n_jobs)
 
     def extras(self, X: Inputs, n_jobs: int | None = None) -> dict[str, NDArray]:
         last = self.steps[-1]
@@ -43,6 +46,11 @@ class Pipeline(Form):
             X = X[:, None] if X.ndim == 1 else X
             require(self, X.shape[1] == following.n_inputs, "its steps do not fit together")
         return X
+
+    def _in_blocks(self, finish: Callable[..., Floats], X: Inputs, n_jobs: int | None) -> Floats:
+        widest = max(step.n_inputs for step in self.steps)
+        n_rows = min(BLOCK_ROWS, max(32, _MOST_NUMBERS // widest))
+        return in_blocks(lambda block: finish(self.last_inputs(block, 1), 1), X, n_jobs, n_rows)
 
 
 def pipeline(*forms: Form) -> Pipeline:

@@ -1,11 +1,12 @@
 """Choose how much to smooth, on training events that are held out in turn."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize
 
+from hepmva.methods.base import class_columns
 from hepmva.methods.events import Events, effective_size
 from hepmva.models.density import Shares
 from hepmva.models.form import Floats
@@ -31,7 +32,7 @@ class Choice:
     @classmethod
     def given(cls, setting: float, events: Events) -> "Choice":
         """Use a setting as it is, with the classes' plain shares as probabilities."""
-        return cls(setting, _shares(events, floor=1e-9, sharpness=1.0))
+        return cls(setting, _plain_shares(events, floor=1e-9) if events.n_classes else None)
 
     def picture(self, setting: str) -> Picture:
         if not self.tried:
@@ -78,27 +79,32 @@ def _judged(estimates: Floats, test: Events, events: Events) -> tuple[float, Sha
         spreads = test.y.var(axis=0)  # So that no target dominates the others by its unit.
         errors = np.square(estimates - test.y) / np.where(spreads > 0, spreads, 1)
         return float(np.average(errors.mean(axis=1), weights=test.weights)), None
-    plain = _shares(events, _FLOOR, 1.0)
-    assert plain is not None
-    log_ratios, rows = plain.log_ratios(estimates), np.arange(len(test))
-
-    def probabilities(log_sharpness: float) -> Floats:
-        return LINKS["softmax"](np.log(plain.priors) + np.exp(log_sharpness) * log_ratios)
-
-    def log_loss(log_sharpness: float) -> float:
-        losses = -np.log(probabilities(log_sharpness)[rows, test.y] + 1e-6)
-        # Worth one event: a small sample that happens to be separable must not bring certainty.
-        doubt = log_sharpness**2 / max(effective_size(test.weights), 1)
-        return np.average(losses, weights=test.weights) + doubt
-
-    fit = minimize_scalar(log_loss, bounds=np.log(_SHARPNESS_RANGE), options={"xatol": 0.01})
-    errors = probabilities(fit.x)
-    errors[rows, test.y] -= 1
-    loss = np.average(np.square(errors).sum(axis=1) / 2, weights=test.weights)
-    return float(loss), _shares(events, _FLOOR, float(np.exp(fit.x)))
+    shares = _calibrated(_plain_shares(events, _FLOOR), estimates, test)
+    errors = class_columns(shares.predict(estimates)) - np.eye(events.n_classes)[test.y]
+    return float(np.average(np.square(errors).sum(axis=1) / 2, weights=test.weights)), shares
 
 
-def _shares(events: Events, floor: float, sharpness: float) -> Shares | None:
-    if not events.n_classes:
-        return None
-    return Shares(events.n_classes, events.class_shares(), floor, sharpness)
+def _calibrated(plain: Shares, densities: Floats, test: Events) -> Shares:
+    """Fit the sharpness and offsets to held-out events, by their log loss."""
+    log_ratios, truths = plain.log_ratios(densities), np.eye(plain.n_inputs)[test.y]
+    weights = test.weights / test.weights.sum()
+    # Worth a few events: a small sample that happens to be separable must not bring certainty.
+    doubt = 2 / max(effective_size(test.weights), 1)
+
+    def loss_and_gradient(values: Floats) -> tuple[float, Floats]:
+        sharpened = np.exp(values[0]) * log_ratios
+        probabilities = LINKS["softmax"](np.log(plain.priors) + values[1:] + sharpened)
+        right = probabilities[np.arange(len(test)), test.y]
+        # The 1e-6 bounds what a negative weight can gain from being called impossible.
+        pulls = (weights * right / (right + 1e-6))[:, None] * (probabilities - truths)
+        loss = -weights @ np.log(right + 1e-6) + doubt * (values @ values) / 2
+        return loss, np.r_[np.vdot(pulls, sharpened), pulls.sum(axis=0)] + doubt * values
+
+    bounds = [np.log(_SHARPNESS_RANGE), *[(None, None)] * plain.n_inputs]
+    start = np.zeros(len(bounds))
+    values = minimize(loss_and_gradient, start, jac=True, bounds=bounds, tol=1e-6).x
+    return replace(plain, sharpness=float(np.exp(values[0])), offsets=values[1:])
+
+
+def _plain_shares(events: Events, floor: float) -> Shares:
+    return Shares(events.n_classes, events.class_shares(), floor, 1.0, np.zeros(events.n_classes))

@@ -12,7 +12,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from hepmva.compute.distances import Singles
 from hepmva.methods.base import SHARED_OPTIONS, Classifier
 from hepmva.methods.density.holdout import Choice, choose
-from hepmva.methods.density.points import events_per_point, kept_points, merging_note
+from hepmva.methods.density.points import kept_points, within_limit
 from hepmva.methods.events import Events, effective_size
 from hepmva.methods.preparation import prepare
 from hepmva.models.blocks import in_blocks
@@ -34,7 +34,7 @@ class KernelDensityClassifier(Classifier):
             ``"silverman"`` for those rules. ``"auto"`` chooses it on held-out events, and there
             also calibrates the probabilities.
         adaptive: whether Gaussians are wider where events are sparse.
-        max_points: neighbouring events are merged down to this many points. None keeps all.
+        max_points: more events are merged or thinned to about this many. None keeps all.
         categorical_features: positions, names or a mask of columns that hold category codes.
         random_state: decides which events are held out.
         n_jobs: threads; by default, all.
@@ -80,10 +80,9 @@ class KernelDensityClassifier(Classifier):
 
     def _train(self, events: Events) -> Form:
         preparation, prepared = prepare(events, self.n_jobs)
-        merged = events_per_point(len(events), self.max_points)
+        prepared, merged = within_limit(prepared, self.max_points, self._seed(), self.notes_)
         self._choice = self._chosen(prepared, merged)
         self.bandwidth_ = float(self._choice.best)
-        self.notes_ += merging_note(len(events), merged)
         (density,) = self._densities(prepared, merged, [self.bandwidth_])
         return pipeline(*filter(None, (preparation, density, self._choice.shares)))
 

@@ -12,7 +12,7 @@ from hepmva.compute.distances import as_coordinates
 from hepmva.errors import HepmvaError
 from hepmva.methods.base import SHARED_OPTIONS, Classifier, Estimator, Regressor
 from hepmva.methods.density.holdout import Choice, choose
-from hepmva.methods.density.points import events_per_point, kept_points, merging_note
+from hepmva.methods.density.points import kept_points, within_limit
 from hepmva.methods.events import Events
 from hepmva.methods.preparation import prepare
 from hepmva.models.blocks import in_blocks
@@ -51,7 +51,7 @@ class _KNeighbors(Estimator):
     def _train(self, events: Events) -> Form:
         preparation, prepared = prepare(events, self.n_jobs)
         if isinstance(self.n_neighbors, str):
-            merged = events_per_point(len(events), self.max_points)
+            prepared, merged = within_limit(prepared, self.max_points, self._seed(), self.notes_)
             self._choice = self._chosen(prepared, merged)
         elif self.n_neighbors > len(events):
             raise HepmvaError(
@@ -61,7 +61,6 @@ class _KNeighbors(Estimator):
         else:
             merged, self._choice = 1, Choice.given(self.n_neighbors, events)
         self.n_neighbors_ = int(self._choice.best)
-        self.notes_ += merging_note(len(events), merged)
         neighbours = self._neighbours(prepared, merged, self.n_neighbors_ // merged)
         return pipeline(*filter(None, (preparation, neighbours, self._choice.shares)))
 
@@ -93,7 +92,7 @@ class KNeighborsClassifier(_KNeighbors, Classifier):
         n_neighbors: a number gives the exact, plain method. ``"auto"`` chooses one on held-out
             events, and there also calibrates the probabilities.
         weights: ``"distance"`` divides each neighbour's event weight by its distance.
-        max_points: with ``"auto"``, neighbouring events are merged down to this many points.
+        max_points: with ``"auto"``, more events are merged or thinned to about this many.
         categorical_features: positions, names or a mask of columns that hold category codes.
         random_state: decides which events are held out.
         n_jobs: threads; by default, all.

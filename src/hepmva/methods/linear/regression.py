@@ -100,7 +100,14 @@ class LogisticRegression(_SumOfTerms, MarginClassifier):
 
     def _train(self, events: Events) -> Form:
         design = self._design(events)
-        fit = LogisticFit(design, events, 1 / self.C, self.l1_ratio)
+        l1, l2 = self.l1_ratio / self.C, (1 - self.l1_ratio) / self.C
+        if l2 < 1 and events.weights.min() < 0:
+            l2 = 1.0
+            self.notes_.append(
+                "A negative weight lowers the log loss without limit when its event is called "
+                "impossible, so the L2 penalty was raised to that of C=1."
+            )
+        fit = LogisticFit(design, events, l1, l2)
         solution = fit.solve(self.max_iter, self.tol)
         self.n_iter_ = fit.n_steps
         if not fit.converged:
@@ -154,7 +161,8 @@ class LinearRegression(MultiOutputMixin, _SumOfTerms, Regressor):
 
     def _train(self, events: Events) -> Form:
         design = self._design(events)
-        penalty = Penalty.elastic(self.alpha, self.l1_ratio, design.n_columns)
+        l1, l2 = self.alpha * self.l1_ratio, self.alpha * (1 - self.l1_ratio)
+        penalty = Penalty.elastic(l1, l2, design.n_columns)
         form = self._model(design, least_squares(design, events, penalty), "identity")
         if self._target_shape == ():
             self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]

@@ -25,15 +25,15 @@ class Penalty:
     l2: Floats
 
     @classmethod
-    def elastic(cls, strength: float, l1_ratio: float, n_columns: int, k: int = 1) -> "Penalty":
+    def elastic(cls, l1: float, l2: float, n_columns: int, k: int = 1) -> "Penalty":
         """Penalise ``k`` runs of coefficients, except the intercept that leads each."""
         if n_columns * k > MOST_COEFFICIENTS:
             raise HepmvaError(
                 f"This fit has {n_columns * k:,} coefficients, and the limit is "
                 f"{MOST_COEFFICIENTS:,}. Use fewer variables or classes, or a lower degree."
             )
-        strengths = np.tile(np.where(np.arange(n_columns) > 0, strength, 0.0), k)
-        return cls(strengths * l1_ratio, strengths * (1 - l1_ratio))
+        penalised = np.tile(np.arange(n_columns) > 0, k)
+        return cls(l1 * penalised, l2 * penalised)
 
     def of(self, coefficients: Floats) -> float:
         return float(self.l1 @ np.abs(coefficients) + self.l2 @ np.square(coefficients) / 2)
@@ -77,10 +77,10 @@ class LogisticFit:
     Two classes have one run of coefficients, for the second's log-odds; more have one run each.
     """
 
-    def __init__(self, design: Design, events: Events, strength: float, l1_ratio: float) -> None:
+    def __init__(self, design: Design, events: Events, l1: float, l2: float) -> None:
         self._design, self._events = design, events
         self._k = 1 if events.n_classes == 2 else events.n_classes
-        self._penalty = Penalty.elastic(strength, l1_ratio, design.n_columns, self._k)
+        self._penalty = Penalty.elastic(l1, l2, design.n_columns, self._k)
         self.n_steps, self.converged = 0, False
 
     def solve(self, max_iter: int, tol: float) -> Floats:
@@ -97,7 +97,8 @@ class LogisticFit:
 
     def _descend(self, coefficients: Floats, stride: int, max_iter: int, tol: float) -> Floats:
         loss, self.converged = self._loss(coefficients, stride), False
-        for self.n_steps in range(1, max_iter + 1):
+        for n_steps in range(1, max_iter + 1):
+            self.n_steps = n_steps
             curvature, gradient = self._derivatives(coefficients, stride)
             step = self._penalty.best_step(curvature, gradient, coefficients)
             for _ in range(30):

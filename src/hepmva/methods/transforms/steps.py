@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from hepmva.errors import HepmvaError, suggest
+from hepmva.methods.columns import Labels
 from hepmva.methods.events import Events, effective_size
 from hepmva.methods.linear.gaussians import LEAST_VARIANCE
 from hepmva.methods.moments import cancelled_variable, mean_and_covariance, summarise
@@ -23,8 +24,6 @@ from hepmva.models.preparation import NUMBER, Preparation
 
 # The cumulative weights at which knots are put: evenly, and further out evenly in Gaussian σ.
 _LEVELS = np.union1d(np.linspace(0, 1, 129), ndtr(np.linspace(-5, 5, 81)))
-
-Labels = dict[int, tuple[str, ...]]
 
 
 @dataclass(frozen=True)

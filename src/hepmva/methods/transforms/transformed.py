@@ -29,9 +29,11 @@ class Transformed(MetaEstimatorMixin, Estimator):
         Transformed(NaiveBayes(), ["gaussianise", "decorrelate"])
 
     Args:
-        estimator: any hepmva estimator. Its ``n_jobs`` and ``categorical_features`` hold for the
-            transforms too, so the latter refers to the original columns.
+        estimator: any hepmva estimator.
         transforms: names out of standardise, normalise, decorrelate, pca, gaussianise and flatten.
+        categorical_features: the original columns that hold category codes; by default, those
+            that the estimator names.
+        n_jobs: threads, for the estimator too.
 
     Attributes:
         estimator_: the fitted method, whose inputs are the transformed variables.
@@ -42,21 +44,26 @@ class Transformed(MetaEstimatorMixin, Estimator):
         "transforms": [str, list, tuple],
     }
 
-    def __init__(self, estimator: Any, transforms: Sequence[str] | str = ()) -> None:
+    def __init__(
+        self,
+        estimator: Any,
+        transforms: Sequence[str] | str = (),
+        *,
+        categorical_features: ArrayLike | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
         self.estimator = estimator
         self.transforms = transforms
-
-    @property
-    def n_jobs(self) -> int | None:
-        return getattr(self.estimator, "n_jobs", None)
-
-    @property
-    def categorical_features(self) -> Any:
-        return getattr(self.estimator, "categorical_features", None)
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
 
     @property
     def classes_(self) -> NDArray:
         return self.estimator_.classes_
+
+    @classes_.setter
+    def classes_(self, names: NDArray) -> None:
+        self.estimator_.classes_ = names
 
     @property
     def class_prior_(self) -> Floats:
@@ -105,35 +112,42 @@ class Transformed(MetaEstimatorMixin, Estimator):
         self.estimator_ = clone(self.estimator)
         return self.estimator_._targets(y, weights, present)
 
+    def _declared_categories(self) -> Any:
+        own = self.categorical_features
+        return self.estimator._declared_categories() if own is None else own
+
     def _train(self, events: Events) -> Form:
-        method, labels = self.estimator_, self.categories_
-        takes_categories = "categorical_features" in method.get_params(deep=False)
+        method, options = self.estimator_, self.estimator_.get_params(deep=False)
         self._steps: list[Step] = []
-        for fit in [*self._fitters(), *[one_hot] * (not takes_categories)]:
-            if fit is not one_hot or events.categorical.any():
-                self._steps.append(fit(events))
-                events = transformed(events, self._steps[-1], labels, self.n_jobs)
-                labels = labels if events.categorical.any() else {}
-        if takes_categories:
+        for fit in self._fitters():
+            events = self._after(fit(events), events)
+        if "categorical_features" in options:
             method.set_params(categorical_features=np.flatnonzero(events.categorical).tolist())
+        elif events.categorical.any():
+            events = self._after(one_hot(events), events)
+        if "n_jobs" in options and self.n_jobs is not None:
+            method.set_params(n_jobs=self.n_jobs)
         if events.n_classes:
             y = self.classes_[events.y]
         else:
             y = method._shaped(events.y) if events.y.size else None
         method.fit(events.X, y, events.weights, groups=events.groups, variables=events.names)
-        method.categories_ = labels
         self.notes_ += method.notes_
         return pipeline(*(step.form for step in self._steps), method.form_)
+
+    def _after(self, step: Step, events: Events) -> Events:
+        self._steps.append(step)
+        return transformed(events, step, self.categories_, self.n_jobs)
 
     def _fitters(self) -> list[Callable[[Events], Step]]:
         names = [self.transforms] if isinstance(self.transforms, str) else self.transforms
         return [find_transform(name) for name in names]
 
     def _pictures(self, variables: Sequence[str]) -> list[Picture]:
-        labels = self.categories_
         for step in self._steps:
-            variables = step.renamed(variables, labels)
-            labels = labels if step.categorical.any() else {}
+            variables = step.renamed(variables, self.categories_)
+        if all(step.preparation is None for step in self._steps):  # Columns kept their places.
+            self.estimator_.categories_ = self.categories_
         return self.estimator_.pictures(variables)
 
     def __sklearn_tags__(self) -> Tags:
