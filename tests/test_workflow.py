@@ -143,3 +143,16 @@ def test_init_writes_a_file_that_gives_the_same_scores(files):
     assert 'files = ["../signal.root"]' in path.read_text()
     first, second = (one.run().scores["score_fisher"] for one in (study, Study.load(path)))
     np.testing.assert_array_equal(first, second)
+
+
+def test_boosting_learns_categories_and_gives_one_model_for_any_threads():
+    random = np.random.default_rng(0)
+    flavour, channel = random.choice([-211, -11, 13, 2212], 2000), random.choice(["a", "b"], 2000)
+    is_signal = np.isin(flavour, [-211, 13]) ^ (channel == "a") ^ (random.random(2000) < 0.05)
+    table = gaussian(2000, flavour=flavour, channel=channel, kind=is_signal)
+    methods = {"bdt": {"n_estimators": 20, "learning_rate": 0.3, "subsample": 0.7}}
+    study = Study(table=table, target="kind", categorical="flavour", methods=methods, folds=3)
+    first, second = (study.replace(threads=threads).run() for threads in (1, 2))
+    assert first.figures["methods"]["bdt"]["auc"] > 0.93
+    np.testing.assert_array_equal(first.scores["score_bdt"], second.scores["score_bdt"])
+    np.testing.assert_array_equal(first.models["bdt"].predict(table), first.scores["score_bdt"])

@@ -1,12 +1,14 @@
 import tomllib
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from toy_studies import register_toys
 
 from hepmva import HepmvaError, Study
-from hepmva.study.booking import build_estimators
+from hepmva.methods.registry import METHODS
+from hepmva.study.booking import build_estimators, with_defaults
 from hepmva.study.file import study_text
 
 FILES = {"signal": "no-such-signal.root", "background": "no-such-background.root"}
@@ -127,3 +129,20 @@ def test_any_study_survives_its_file(title, variables, name, explained):
     )
     text = study_text(study, title, explained=explained, left_out={name: title})
     assert Study(**tomllib.loads(text)).__dict__ == study.__dict__
+
+
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [
+        (name, task)
+        for name, method in METHODS.items()
+        for task in ("classification", "regression")
+        if getattr(method, task)
+    ],
+)
+def test_every_methods_default_options_survive_the_study_file(name, task):
+    study = Study(table="t.csv", target="y", methods=name)
+    first = build_estimators(study, task)[name]
+    complete = study.replace(methods={name: with_defaults(study.methods[name], first)})
+    second = build_estimators(Study(**tomllib.loads(study_text(complete, ""))), task)[name]
+    np.testing.assert_equal(second.get_params(), first.get_params())

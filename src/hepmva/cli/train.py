@@ -42,6 +42,17 @@ def train_or_init(
     variables: Annotated[
         Texts, _option("EXPR", "* An input.  [default: every suitable column]", "--variable")
     ] = None,
+    images: Annotated[Texts, _option("COLUMN", "* An image, or one channel.", "--image")] = None,
+    particles: Annotated[
+        Texts, _option("EXPR", "* A feature of a list of particles.", "--particle")
+    ] = None,
+    max_particles: Annotated[int | None, _option("N", "Use a list's leading N.")] = None,
+    hypothesis: Annotated[
+        str | None, _option("COLUMN", "The signal's true mass, for a parameterised model.")
+    ] = None,
+    decorrelate: Annotated[
+        str | None, _option("EXPR", "Make networks' scores independent of this.")
+    ] = None,
     spectators: Annotated[Texts, _option("EXPR", "* Shown, not trained on.", "--spectator")] = None,
     methods: Annotated[Texts, _option("NAME", "* [default: bdt, and fisher]", "--method")] = None,
     weight: Annotated[str | None, _option("EXPR", "The event weight.")] = None,

@@ -12,7 +12,11 @@ DEFAULT_METHODS: dict[Task, tuple[str, ...]] = {
     "regression": ("bdt",),
 }
 NONE = "None"  # TOML has no null.
-_SET_BY_STUDY = {"n_jobs": "threads", "categorical_features": "categorical"}
+_SET_BY_STUDY = {
+    "n_jobs": "threads",
+    "categorical_features": "categorical",
+    "hypothesis": "hypothesis",
+}
 
 
 def bookings(study: Study, task: Task) -> dict[str, Booking]:
@@ -28,7 +32,22 @@ def build_estimators(study: Study, task: Task) -> dict[str, Any]:
             estimators[name] = _build(booking.method, booking.options, task, study.seed)
         except HepmvaError as error:
             raise HepmvaError(f"In methods.{name}: {error}") from None
+    if study.decorrelate:
+        able = [one for one in estimators.values() if hasattr(one, "decorrelate")]
+        if not able:
+            raise HepmvaError("No booked method can decorrelate. Book a classifying network: mlp.")
+        for name, booking in bookings(study, task).items():
+            if estimators[name] in able and "decorrelate" not in booking.options:
+                estimators[name].set_params(decorrelate=study.decorrelate)
     return estimators
+
+
+def decorrelated(study: Study) -> list[str]:
+    """Return the variables that some method's score must not depend on. They are spectators."""
+    of_methods = (booking.options.get("decorrelate") for booking in study.methods.values())
+    return [
+        text for text in dict.fromkeys([study.decorrelate, *of_methods]) if text and text != NONE
+    ]
 
 
 def workable_tasks(study: Study) -> list[Task]:

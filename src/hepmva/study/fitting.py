@@ -9,6 +9,7 @@ from numba.core import entrypoints
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from hepmva import progress
 from hepmva.compute.threads import thread_count, thread_map
@@ -29,6 +30,8 @@ def check_method(name: str, prepared: Prepared) -> None:
             f"Method {name!r} predicts one target, and the study has {len(data.targets)}. "
             "Drop the method, or study one target at a time."
         )
+    if check_blocks := getattr(prepared.estimators[name], "check_blocks", None):
+        check_blocks(data.blocks)
     if len(data.classes) > 2 and not tags.classifier_tags.multi_class:
         raise HepmvaError(
             f"Method {name!r} separates two classes, and the study has {len(data.classes)}. "
@@ -106,6 +109,8 @@ class _Trainer:
         estimator = clone(self._template)
         estimator.set_params(**{key: settings[key] for key in settings if key in self._options})
         y = data.y[rows, 0] if len(data.targets) == 1 else data.y[rows]
+        spectators = {name: values[rows] for name, values in data.spectators.items()}
+        further = {"blocks": data.blocks, "spectators": spectators}
         try:
             estimator.fit(
                 data.X.take(rows, axis=0),
@@ -113,6 +118,11 @@ class _Trainer:
                 sample_weight=training_weights(data.weights[rows], y, data.balanced),
                 groups=self._prepared.deal.keys[rows],
                 variables=data.variables,
+                **{
+                    key: value
+                    for key, value in further.items()
+                    if has_fit_parameter(estimator, key)
+                },
             )
         except HepmvaError as error:
             raise HepmvaError(f"Cannot train {self._name!r}: {error}") from None

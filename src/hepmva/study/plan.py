@@ -11,7 +11,10 @@ from hepmva.data.opening import file_identity
 from hepmva.errors import HepmvaError, suggest
 from hepmva.expressions import Expression, parse
 from hepmva.models.folds import FoldRule
+from hepmva.models.layout import Block
 from hepmva.models.recipe import Recipe, Variable
+from hepmva.study.booking import decorrelated
+from hepmva.study.nested import sort_nested, spread_nested
 from hepmva.study.schema import DEFAULT_FOLDS, EVERY_VARIABLE, Sample, Scale, Study
 from hepmva.study.screening import suspicious_name
 
@@ -48,6 +51,17 @@ class Plan:
     references: Mapping[str, Expression]
     roles: Mapping[str, str]
     left_out: Mapping[str, str]
+    blocks: Sequence[Block] = ()
+
+    def recipe_of(self, sample: OpenSample) -> Recipe:
+        """Return the recipe with a sample's own hypothesis; missing if it has none at all."""
+        if (value := sample.settings.hypothesis) is not None:
+            return self.recipe.at(value)
+        if self.recipe.hypothesis is None:
+            return self.recipe
+        needed = self.recipe.variables[self.recipe.names.index(self.recipe.hypothesis)].expression
+        has_it = all(c in source.columns for c in needed.columns for source in sample.sources)
+        return self.recipe if has_it else self.recipe.at("0 / 0")
 
     @property
     def sources(self) -> list[Source]:
@@ -88,32 +102,53 @@ def make_plan(study: Study) -> Plan:
         for name, sample, of_sample in zip(_sample_names(study), study.samples, opened, strict=True)
     ]
     _refuse_repeats(samples)
+    study = sort_nested(study, sources, read)
+    nested = spread_nested(study, sources[0], read)
     targets = _distinct(map(read, study.target), "target")
     folds = _fold_rule(study, _key_candidates(sources, targets), read)
     spectators = _distinct(map(read, study.spectators), "spectator")
+    named = [one.name for one in spectators]
+    spectators += [read(text) for text in decorrelated(study) if text not in named]
     references = {name: read(text) for name, text in study.references.items()}
     roles = _roles(samples, folds, targets)
     inputs = _distinct(map(read, study.variables), "variable")
     left_out: dict[str, str] = {}
-    if not inputs:
+    if not inputs and not nested.inputs:
         shown = _columns_of((one for one in spectators if len(one.columns) == 1), "is a spectator")
         shown |= _columns_of(references.values(), "is part of a reference score")
         inputs, left_out = _default_variables(sources, shown | _class_cuts(samples) | roles)
+    if study.hypothesis and study.hypothesis not in [one.name for one in inputs]:
+        inputs.append(Expression.column(study.hypothesis))
+        left_out.pop(study.hypothesis, None)
+    inputs = _distinct([*nested.inputs, *inputs], "variable")
     recipe = Recipe(
         variables=tuple(Variable(one, missing=_own_markers(study, one)) for one in inputs),
         cut=read(study.cut) if study.cut else None,
         missing=tuple(study.missing.get(EVERY_VARIABLE, ())),
         folds=folds,
+        images=nested.shapes,
+        hypothesis=study.hypothesis,
     )
     baselines = [read(text) for text in study.baseline]
-    plan = Plan(study, samples, recipe, targets, baselines, spectators, references, roles, left_out)
+    plan = Plan(
+        study,
+        samples,
+        recipe,
+        targets,
+        baselines,
+        spectators,
+        references,
+        roles,
+        left_out,
+        nested.blocks,
+    )
     _check_names(plan)
     _check_columns(plan)
     return plan
 
 
 def _parser(study: Study, source: Source) -> Parser:
-    texts = [*study.variables, *study.spectators, *study.target, *study.baseline]
+    texts = [*study.variables, *study.particles, *study.spectators, *study.target, *study.baseline]
     aliases = [text for text in texts if text not in source.columns]
 
     def read(text: str) -> Expression:
@@ -261,8 +296,8 @@ def _check_names(plan: Plan) -> None:
 
 
 def _check_columns(plan: Plan) -> None:
-    needed = plan.recipe.columns(*plan.extras.values())
     for sample in plan.samples:
+        needed = plan.recipe_of(sample).columns(*plan.extras.values())
         for source in sample.sources:
             try:
                 source.require([*needed, *(sample.cut.columns if sample.cut else ())])

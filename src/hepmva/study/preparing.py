@@ -14,6 +14,7 @@ from hepmva.models.folds import FoldRule
 from hepmva.models.recipe import Recipe, Variable
 from hepmva.study.booking import bookings, build_estimators, with_defaults, workable_tasks
 from hepmva.study.dealing import Deal, check_sides, deal, unfilled_key
+from hepmva.study.hypothesis import with_drawn_hypotheses
 from hepmva.study.outcome import Outcome, Reference, Target
 from hepmva.study.plan import Plan, make_plan
 from hepmva.study.reading import OBJECT, SOURCE, Reading, read_samples
@@ -72,6 +73,7 @@ def prepare(plan: Plan) -> Prepared:
     goal, reading = find_goal(plan, read_samples(plan), tasks, remarks)
     if where := unfilled_key(plan, reading, goal):
         return _prepare_without_key(plan, where)
+    reading = with_drawn_hypotheses(plan, reading, goal, remarks)
     recipe, reading = settle_variables(plan, reading, remarks)
     dealt, reading = deal(plan, reading, remarks)
     check_sides(dealt, reading, goal)
@@ -83,7 +85,7 @@ def prepare(plan: Plan) -> Prepared:
         deal=dealt,
         data=_data(plan, reading, goal, recipe, dealt, remarks),
         estimators=build_estimators(study, goal.task),
-        row_labels=_row_labels(plan, reading, goal, dealt),
+        row_labels=_row_labels(plan, reading, goal, dealt) | _hypotheses(recipe, reading),
     )
 
 
@@ -137,7 +139,7 @@ def _settled(plan: Plan, goal: Goal, recipe: Recipe) -> Study:
         title=study.title or _title(plan, goal),
         task=goal.task,
         signal_class=None if goal.signal is None else goal.classes[goal.signal],
-        variables=study.variables or recipe.names,
+        variables=study.variables or ([] if plan.blocks else recipe.names),
         categorical=[name for name in study.categorical if name in recipe.names],
         missing={
             name: markers
@@ -177,6 +179,7 @@ def _data(
     return Outcome(
         task=goal.task,
         variables=recipe.names,
+        blocks=plan.blocks,
         X=recipe.matrix(rows.values),
         y=y,
         weights=reading.weights,
@@ -242,6 +245,12 @@ def _row_labels(plan: Plan, reading: Reading, goal: Goal, dealt: Deal) -> dict[s
             name = f"input_{name}"
         columns[name] = rows.extras[expression.text]
     return columns
+
+
+def _hypotheses(recipe: Recipe, reading: Reading) -> dict[str, NDArray]:
+    if recipe.hypothesis is None:
+        return {}
+    return {"hypothesis": reading.rows.values[recipe.names.index(recipe.hypothesis)]}
 
 
 def _texts(names: Sequence[str], numbers: NDArray) -> NDArray:

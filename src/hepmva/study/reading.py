@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepmva import progress
-from hepmva.data import Chunk, Source
+from hepmva.data import ROWS_PER_CHUNK, Chunk, Source
 from hepmva.errors import HepmvaError
 from hepmva.expressions import Expression, evaluation, passes
 from hepmva.expressions.operators import is_missing
@@ -92,14 +92,16 @@ class _SampleReader:
         advance: Callable[[int], None],
     ) -> None:
         self._plan, self._sample, self._n_marked, self._advance = plan, sample, n_marked, advance
+        self._recipe = plan.recipe_of(sample)
         self._extras = plan.extras | ({_OWN_CUT: sample.cut} if sample.cut else {})
         self._steps: list[list[CutStep]] = []
 
     def read(self, source: Source, constants: dict[str, int]) -> list[Rows]:
         """Return the passing rows of each chunk, with these further constant columns."""
-        columns = self._plan.recipe.columns(self._sample.weight, *self._extras.values())
+        columns = self._recipe.columns(self._sample.weight, *self._extras.values())
         parts = []
-        for chunk in source.chunks(columns, n_jobs=self._plan.study.threads):
+        n_rows = self._recipe.chunk_rows(ROWS_PER_CHUNK)
+        for chunk in source.chunks(columns, n_rows, self._plan.study.threads):
             try:
                 rows = self._passing(chunk)
             except HepmvaError as error:
@@ -128,7 +130,7 @@ class _SampleReader:
         )
 
     def _passing(self, chunk: Chunk) -> Rows:
-        recipe, sample = self._plan.recipe, self._sample
+        recipe, sample = self._recipe, self._sample
         rows = recipe.rows(
             chunk.columns,
             chunk.n_rows,
@@ -159,7 +161,7 @@ class _SampleReader:
         return replace(rows, weights=weights, extras=extras).passing()
 
     def _count_markers(self, chunk: Chunk, rows: Rows) -> None:
-        recipe = self._plan.recipe
+        recipe = self._recipe
         for variable, values in zip(recipe.variables, rows.values, strict=True):
             markers = dict.fromkeys(recipe.missing + variable.missing)
             if markers and (missing := rows.passed & is_missing(values)).any():

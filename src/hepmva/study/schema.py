@@ -67,6 +67,7 @@ class Sample(Settings):
     weight: Expression | None = None
     scale: float | Scale = 1.0
     test: bool = False
+    hypothesis: float | None = Field(None, allow_inf_nan=False)
 
     if TYPE_CHECKING:
 
@@ -125,6 +126,14 @@ class Study(Settings):
     signal_class: Label | None = None
     baseline: Expressions = []
     variables: Expressions = []
+    images: Expressions = []
+    image_shape: list[Annotated[StrictInt, Field(ge=1)]] | None = Field(
+        None, min_length=2, max_length=3
+    )
+    particles: Expressions = []
+    max_particles: StrictInt | None = Field(None, ge=1, le=4096)
+    hypothesis: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$")
+    decorrelate: Expression | None = None
     categorical: Expressions = []
     spectators: Expressions = []
     references: dict[str, Expression] = {}

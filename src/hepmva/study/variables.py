@@ -21,13 +21,14 @@ def settle_variables(plan: Plan, reading: Reading, remarks: Remarks) -> tuple[Re
     recipe = plan.recipe.learn(rows)
     screen = Screen(rows.extras[SOURCE], rows.extras[Y])
     remarks.left_out |= plan.left_out
-    variables, columns = [], []
-    for variable, values in zip(recipe.variables, rows.values, strict=True):
+    n_nested = sum(block.columns.size for block in plan.blocks)  # Pixels and slots are all kept.
+    variables, columns = list(recipe.variables[:n_nested]), list(rows.values[:n_nested])
+    for variable, values in zip(recipe.variables[n_nested:], rows.values[n_nested:], strict=True):
         if plan.study.find_missing:
             variable = replace(variable, spikes=tuple(find_markers(values)))
         numbers = variable.numbers(values)
         giveaway = screen.giveaway(numbers)
-        if plan.study.variables:
+        if plan.study.variables or variable.name == recipe.hypothesis:
             giveaway = _misplaced(plan, variable) or giveaway
         elif reason := giveaway or screen.useless(numbers, len(variable.labels or ())):
             remarks.left_out[variable.name] = reason
