@@ -34,6 +34,10 @@ class Kernel(NamedTuple):
         _fill_matrix(*self, _plain(rows), _plain(points), values)
         return values[:, : len(rows)]
 
+    def diagonal(self, rows: Floats) -> Floats:
+        """Return each row's value with itself."""
+        return (np.square(rows).sum(axis=1) + self.offset) ** self.degree
+
     def sums(self, rows: NDArray, points: Floats, coefficients: Floats) -> Floats:
         """Return ``matrix(rows, points).T @ coefficients``, without storing the matrix."""
         sums = np.empty((len(rows), coefficients.shape[1]))

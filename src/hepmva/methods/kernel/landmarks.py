@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg, optimize
 
 from hepmva import progress
@@ -18,28 +19,42 @@ from hepmva.methods.thinning import thinned_rows
 from hepmva.models.form import Floats
 
 _RANK_TOLERANCE = 1e-10  # An event whose kernel the landmarks span this well adds nothing.
+_POOL_PER_LANDMARK = 20
 _NEWTON_EVENTS = 20_000
-_MOST_PASSES = 10
+_MOST_PASSES = 7
 _N_SHARES = 16  # Fixed, so that sums do not depend on the number of threads.
 
 
 class Landmarks:
-    """Up to ``most`` of the points, chosen among a weighted draw to differ most from each other."""
+    """Up to ``most`` of the points, chosen to span the kernels of all."""
 
     def __init__(
         self, function: Kernel, points: Floats, weights: Floats, most: int, rng: np.random.Generator
     ) -> None:
-        drawn, _ = thinned_rows(weights, 2 * most, rng)
-        matrix = function.matrix(points[drawn], points[drawn])
+        self.function = function
+        if len(points) <= 2 * most:
+            self._choose(points, np.arange(len(points)), most)
+            return
+        # A draw by weight covers the bulk. A second, by what that leaves out, covers the tails.
+        self._choose(points, thinned_rows(weights, most // 2 + 1, rng)[0], most)
+        pool, pool_weights = thinned_rows(weights, _POOL_PER_LANDMARK * most, rng)
+        own = function.diagonal(points[pool])
+        spanned = np.square(self.features(points[pool])).sum(axis=1)
+        missed = np.maximum(1 - spanned / np.maximum(own, 1e-12), 0)
+        drawn = pool[thinned_rows(pool_weights * missed, most, rng)[0]]
+        self._choose(points, np.union1d(self.rows, drawn), most)
+
+    def _choose(self, points: Floats, candidates: NDArray, most: int) -> None:
+        """Keep the candidates that differ most from each other, by pivoted Cholesky."""
+        matrix = self.function.matrix(points[candidates], points[candidates])
         # On a unit diagonal, or one far point would set the tolerance of a polynomial kernel.
         sizes = np.sqrt(np.maximum(matrix.diagonal(), 1e-12))
         matrix = matrix / np.outer(sizes, sizes)
-        matrix[0, 0] = max(matrix[0, 0], 1.0)
+        np.fill_diagonal(matrix, 1)
         factor, pivots, rank, _ = linalg.lapack.dpstrf(matrix, tol=_RANK_TOLERANCE, lower=True)
         chosen = pivots[: min(rank, most)] - 1
         factor = np.tril(factor[: len(chosen), : len(chosen)]) * sizes[chosen, None]
-        self.function = function
-        self.rows = drawn[chosen]
+        self.rows = candidates[chosen]
         self.points = points[self.rows]
         self.whitening = np.asfortranarray(linalg.lapack.dtrtri(factor, lower=True)[0])
 
