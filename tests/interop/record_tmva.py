@@ -57,6 +57,8 @@ MODELS = {
     "likelihood_smooth": (
         "Classification", "Likelihood", "NSmooth=5:NAvEvtPerBin=4:VarTransform=N"
     ),
+    "likelihood_logit": ("Classification", "Likelihood", "TransformOutput:NSmooth=0:Nbins=30"),
+    "bdt_U": ("Classification", "BDT", f"{TREES}:VarTransform=U"),
     "likelihood_range": ("Classification", "Likelihood", "MinNSmooth=1:MaxNSmooth=4:Nbins=15"),
     "likelihood_kde": ("Classification", "Likelihood", "PDFInterpol=KDE:Nbins=8"),
     "likelihood_kde_adaptive": (

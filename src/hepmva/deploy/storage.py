@@ -7,7 +7,6 @@ from typing import Any
 from hepmva.deploy.model import Model
 from hepmva.errors import HepmvaError
 from hepmva.expressions import Expression
-from hepmva.interop.foreign import foreign_chain, read_foreign
 from hepmva.interop.recognition import foreign_format, foreign_library
 from hepmva.models.chain import Chain, Task
 from hepmva.models.file import read_chain, write_chain
@@ -23,8 +22,12 @@ def load(path: str | os.PathLike[str], *, signal_efficiency: float | None = None
     if signal_efficiency is not None and not 0 <= signal_efficiency <= 1:
         raise HepmvaError(f"signal_efficiency is {signal_efficiency}. Give a fraction from 0 to 1.")
     file = Path(path).expanduser()
-    kind = foreign_format(file)
-    chain = read_foreign(file, kind, signal_efficiency) if kind else read_chain(file)
+    if kind := foreign_format(file):
+        from hepmva.interop.foreign import read_foreign
+
+        chain = read_foreign(file, kind, signal_efficiency)
+    else:
+        chain = read_chain(file)
     if (
         signal_efficiency is not None
         and chain.provenance.get("signal_efficiency") != signal_efficiency
@@ -43,20 +46,23 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 def estimator_chain(estimator: Any) -> Chain:
     """Return the chain of a fitted estimator. Its columns' names are literal, not expressions."""
     if foreign_library(estimator):
+        from hepmva.interop.foreign import foreign_chain
+
         return foreign_chain(estimator)
     method, form = type(estimator).__name__, getattr(estimator, "form_", None)
     if not isinstance(form, Form):
         raise HepmvaError(f"Cannot save this {method}. Give a hepmva estimator, after its fit().")
     names = getattr(estimator, "feature_names_in_", [f"x{i}" for i in range(form.n_inputs)])
     labels = getattr(estimator, "categories_", {})
+    elements = getattr(estimator, "expressions_", {})  # Of images and particle lists.
     variables = tuple(
-        Variable(Expression.column(str(name)), labels=labels.get(position))
+        Variable(elements.get(name) or Expression.column(str(name)), labels=labels.get(position))
         for position, name in enumerate(names)
     )
     options = estimator.get_params(deep=False) if hasattr(estimator, "get_params") else {}
     options.pop("n_jobs", None)  # It changes no model, so it must change no file.
     return Chain(
-        Recipe(variables, per_object=False),
+        Recipe(variables, per_object=False, **getattr(estimator, "nesting_", {})),
         (form,),
         _task(estimator),
         classes=tuple(map(str, getattr(estimator, "classes_", ()))),

@@ -118,9 +118,11 @@ def _tree(record: dict[str, str], factor: float, output: int, zero_is_missing: s
         return np.concatenate([per_split, np.full(len(leaves), LEAF)])
 
     left, right = (padded(np.where(side < 0, n_splits + ~side, side)) for side in (left, right))
-    tests = map(padded, (feature, threshold, missing_left & ~is_set))
+    feature, threshold, missing_left = map(padded, (feature, threshold, missing_left & ~is_set))
     values = np.concatenate([np.zeros(n_splits), leaves])
-    return Tree(left.tolist(), right.tolist(), *tests, values, sets, output)
+    return Tree(
+        left.tolist(), right.tolist(), feature, threshold, missing_left, values, sets, output
+    )
 
 
 def _labels(tail: str) -> dict[int, tuple[str, ...]]:

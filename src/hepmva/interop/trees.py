@@ -62,7 +62,8 @@ def as_forest(trees: Sequence[Tree], n_inputs: int, baseline: ArrayLike, link: s
     expect(np.all((tested >= 0) & (tested < n_inputs)), "a tree tests a variable that it lacks")
     # Each split adds two nodes to its tree, after the root.
     first_children = 2 * np.cumsum(~is_leaf) - 1 + np.repeat(np.arange(len(trees)), sizes)
-    category_set, sets = np.full(len(feature), -1, np.int32), []
+    category_set = np.full(len(feature), -1, np.int32)
+    sets: list[list[int]] = []
     for tree, order, root in zip(trees, orders, roots.tolist(), strict=True):
         for place, node in enumerate(order if tree.sets else (), root):
             if node in tree.sets:

@@ -148,5 +148,6 @@ def newer(path: Path, feature: str) -> HepmvaError:
 
 def _not_a_model(path: Path) -> HepmvaError:
     return HepmvaError(
-        f"{path} is not a hepmva model. Give a .mva file from `hepmva train` or hepmva.save."
+        f"{path} is not a hepmva model. Give a .mva file from `hepmva train` or hepmva.save, "
+        "TMVA's weights.xml, XGBoost's JSON or LightGBM's text model."
     )

@@ -122,7 +122,7 @@ def _preselect(trees: list[Tree], setup: Setup, certain: float) -> None:
     expect(len(cuts) * len(trees) <= MAX_PRESELECTION_NODES, "its preselection is too large")
     if not cuts:
         return
-    rows = []
+    rows: list[tuple] = []
     for variable, side, cut, sign in reversed(cuts):
         single, decided, undecided = np.float32(cut), len(rows) + 1, len(rows) + 2
         is_low = side == "Low"

@@ -6,21 +6,24 @@ from hepmva.interop.contents import Unsupported, count, expect
 from hepmva.interop.tmva.pdfs import clipped, density
 from hepmva.interop.tmva.setup import Setup, child, numbers, singles
 from hepmva.interop.tmva.transforms import input_steps
+from hepmva.models.basis import Formulas
 from hepmva.models.cuts import Boxes, Cuts
 from hepmva.models.density import Neighbours
-from hepmva.models.elementwise import scaled
+from hepmva.models.elementwise import picked, scaled
 from hepmva.models.form import Floats, Form
 from hepmva.models.joining import side_by_side
 from hepmva.models.kernel import KernelSum
 from hepmva.models.linear import Linear
 from hepmva.models.network.forms import Network
 from hepmva.models.network.layers import Dense
-from hepmva.models.piecewise import Curve, Piecewise
+from hepmva.models.piecewise import Piecewise
 from hepmva.models.pipeline import pipeline
 
 _DEEP_ACTIVATIONS = {"0": "identity", "1": "relu", "2": "logistic", "3": "tanh"}
 _DEEP_LINKS = {"I": "identity", "S": "logistic", "M": "softmax"}
 _LEAST_LIKELIHOOD = 1e3 * np.finfo(float).tiny
+# Not simply ln(s / b) / 15: near 1 the ratio is rounded in steps that show in TMVA's response.
+_LOGIT = "-TMath::Log(1 / (s / (s + b) >= 1 ? 1 - 1e-15 : s / (s + b)) - 1) / 15"
 
 
 def read_linear(setup: Setup) -> Form:
@@ -99,14 +102,11 @@ def read_likelihood(setup: Setup) -> Form:
         ]
         logs.append(pipeline(*steps))
     both = side_by_side(*logs), clipped(2, np.log(_LEAST_LIKELIHOOD), 1024.0)
-    difference = np.array([[1.0], [-1.0]]), np.zeros(1)
     if not setup.flag("TransformOutput"):
-        return pipeline(*both, Linear(2, *difference, "logistic"))
-    # Where the ratio rounds to 1, TMVA puts 1 - 1e-15 in its place.
-    rounds_to_one, replaced = 53.5 * np.log(2), -np.log(1 / (1 - 1e-15) - 1)
-    knots = np.array([-2048, rounds_to_one, np.nextafter(rounds_to_one, np.inf)])
-    inverse = Piecewise.of(1, [Curve(0, knots, np.r_[knots[:2], replaced] / 15)])
-    return pipeline(*both, Linear(2, *difference), inverse, scaled(1))
+        return pipeline(*both, Linear(2, np.array([[1.0], [-1.0]]), np.zeros(1), "logistic"))
+    return pipeline(
+        *both, scaled(2, link="exp"), Formulas(2, ("s", "b"), (_LOGIT,)), picked(3, [2])
+    )
 
 
 def read_neighbours(setup: Setup) -> Form:

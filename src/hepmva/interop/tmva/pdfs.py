@@ -66,7 +66,7 @@ def _spline(kind: int, centres: Floats, heights: Floats, points: Floats) -> Floa
     if kind == _QUADRATIC:
         last = len(centres) - 3
         firsts = np.clip(below - 1, 0, last), np.minimum(below, last)
-        return sum(_parabola(centres, heights, first, points) for first in firsts) / 2
+        return np.mean([_parabola(centres, heights, first, points) for first in firsts], axis=0)
     from scipy.interpolate import CubicSpline, make_interp_spline
 
     if kind == _CUBIC:

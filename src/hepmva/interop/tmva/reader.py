@@ -14,7 +14,7 @@ from hepmva.interop.contents import Unsupported, count, expect, reading
 from hepmva.interop.tmva import methods
 from hepmva.interop.tmva.bdt import read_bdt
 from hepmva.interop.tmva.setup import Setup
-from hepmva.interop.tmva.transforms import input_steps, target_steps
+from hepmva.interop.tmva.transforms import absorbs_nan, input_steps, target_steps
 from hepmva.models.basis import Formulas
 from hepmva.models.chain import Chain
 from hepmva.models.elementwise import picked, scaled
@@ -75,7 +75,7 @@ def read_tmva(path: Path, signal_efficiency: float | None = None) -> Chain:
         targets=tuple(_expression(target).name for target in setup.targets if is_regression),
         output="response" if is_binary else "",
         provenance=provenance,
-        if_missing=NAN_RESPONSE if is_binary else None,
+        if_missing=NAN_RESPONSE if is_binary and not absorbs_nan(setup) else None,
     )
 
 
@@ -121,7 +121,8 @@ def _categories(setup: Setup, variables: list[Expression], efficiency: float | N
     columns = tuple(tuple(place_of[v.attrib["Expression"]] for v in s.variables) for s in inner)
     known = {e.name: e for e in map(_expression, setup.spectators)}
     place_of = {v.name: place for place, v in enumerate(variables)} | place_of
-    formulas, used = [], {}
+    formulas: list[str] = []
+    used = {}
     for element in elements:
         cut = parse(element.attrib["Cut"])
         if not all(isinstance(node, Call | Column | Number) for node, _ in walk(cut.tree)):

@@ -51,6 +51,14 @@ def target_steps(setup: Setup) -> list[Form]:
     return steps
 
 
+def absorbs_nan(setup: Setup) -> bool:
+    """Say whether all variables pass through G or U, which take NaN for the smallest value."""
+    return any(
+        transform.attrib["Name"] == "Gauss" and len(_selection(setup, transform)) == setup.n_inputs
+        for transform in _transforms(setup)
+    )
+
+
 def _transforms(setup: Setup) -> list[Element]:
     transforms = setup.element.findall("Transformations/Transform")
     expect(len(transforms) <= MAX_TRANSFORMS, f"it has more than {MAX_TRANSFORMS} transforms")
@@ -134,7 +142,8 @@ def _flatten(transform: Element, block: int, kept: list[int]) -> list[Form]:
         for source, variable in enumerate(transform.iterfind("Variable"))
     ]
     n_inputs = len(curves)
-    cumulative = Piecewise.of(n_inputs, [curve._replace(extends=True) for curve in curves])
+    curves = [curve._replace(extends=True, if_missing=0.0) for curve in curves]
+    cumulative = Piecewise.of(n_inputs, curves)
     if transform.get("FlatOrGauss") == "Flat":
         return [cumulative, clipped(n_inputs, 1e-9, 1 - 1e-9), scaled(n_inputs, link="float32")]
     return [
