@@ -41,7 +41,7 @@ class Landmarks:
         own = function.diagonal(points[pool])
         spanned = np.square(self.features(points[pool])).sum(axis=1)
         missed = np.maximum(1 - spanned / np.maximum(own, 1e-12), 0)
-        drawn = pool[thinned_rows(pool_weights * missed, most, rng)[0]]
+        drawn = pool[thinned_rows(pool_weights * missed, most - len(self), rng)[0]]
         self._choose(points, np.union1d(self.rows, drawn), most)
 
     def _choose(self, points: Floats, candidates: NDArray, most: int) -> None:
