@@ -1,4 +1,4 @@
-"""Linear and density methods against scikit-learn, TMVA's recorded figures and their exact forms."""
+"""Linear and density methods against scikit-learn, TMVA's figures and their exact forms."""
 
 from functools import partial
 
@@ -71,7 +71,7 @@ def kde() -> None:
 
 
 def linear() -> None:
-    """These are not calls to scikit-learn, but must cost no more than 10% above one."""
+    """These fits are hepmva's own, held to what a call to scikit-learn may cost: 10% more."""
     X, y, _, _ = standardised(1_000_000, 10, 28)
     twins = {
         "FisherDiscriminant": discriminant_analysis.LinearDiscriminantAnalysis(solver="eigen"),

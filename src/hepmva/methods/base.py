@@ -60,7 +60,7 @@ class Estimator(BaseEstimator, ABC):
             variables: names for the columns, if ``X`` is a plain array.
         """
         self.check_options()
-        vars(self).pop("form_", None)  # A refit that fails must not leave half of the old model.
+        self.__dict__.pop("form_", None)  # A refit that fails must not leave half of the old model.
         self.categories_ = find_labels(X)
         matrix = to_matrix(X, self.categories_)
         self._remember_columns(column_names(X) if variables is None else variables, matrix)
@@ -119,7 +119,7 @@ class Estimator(BaseEstimator, ABC):
 
     def _remember_columns(self, names: Sequence[Any] | None, matrix: Inputs) -> None:
         self.n_features_in_ = matrix.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names is None or not all(isinstance(name, str) for name in names):
             return
         if len(names) != self.n_features_in_:

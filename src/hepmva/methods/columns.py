@@ -46,7 +46,7 @@ def to_matrix(X: Any, labels: Labels, wanted: Sequence[str] | None = None) -> In
     if names is not None:
         X = _stacked(X, _selected(names, wanted), labels)
     elif np.ma.isMaskedArray(X):
-        X = X.astype(np.result_type(X.dtype, np.float32)).filled(np.nan)
+        X = np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
     try:
         return check_array(X, dtype=(np.float64, np.float32), ensure_all_finite=False)
     except ValueError as error:

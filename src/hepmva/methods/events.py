@@ -43,8 +43,8 @@ class Events:
         sums = np.bincount(self.y, self.weights, self.n_classes)
         return sums / sums.sum()
 
-    def take(self, rows: NDArray) -> "Events":
-        """Return a copy with only these rows."""
+    def take(self, rows: NDArray | slice) -> "Events":
+        """Return only these rows: a copy, unless they are a slice."""
         groups = None if self.groups is None else self.groups[rows]
         return replace(
             self, X=self.X[rows], y=self.y[rows], weights=self.weights[rows], groups=groups

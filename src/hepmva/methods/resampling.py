@@ -158,7 +158,7 @@ def _cancel_nearest(points: Singles, weights: Floats) -> None:
 @kernel
 def _place_of_least(bits: NDArray[np.int32]) -> int:
     """Floats that are not negative sort as their bits do, and an integer minimum vectorises."""
-    least = np.int64(2**63 - 1)
+    least = 2**63 - 1
     for place in range(len(bits)):
-        least = min(least, np.int64(bits[place]) << 32 | place)
-    return int(least & 0xFFFFFFFF)
+        least = min(least, int(np.int64(bits[place])) << 32 | place)
+    return least & 0xFFFFFFFF

@@ -24,10 +24,15 @@ def adopt(form: Form, field: str, dtype: DTypeLike, *shape: int | None, finite: 
     )
     require(form, fits, f"{field} has shape {array.shape}")
     require(form, np.can_cast(array.dtype, dtype, "same_kind"), f"{field} holds {array.dtype}")
-    array = np.require(array, dtype, "CWA")  # One array type, so each kernel compiles once.
+    array = kernel_array(array, dtype)
     require(form, not finite or np.isfinite(array).all(), f"{field} is not finite")
     object.__setattr__(form, field, array)
     return array
+
+
+def kernel_array(array: Any, dtype: DTypeLike) -> Any:
+    """Return a C-ordered, writable array: numba would compile each other kind anew."""
+    return np.require(array, dtype, ("C", "W", "A"))
 
 
 def checked_rows(form: Form, X: Inputs) -> Floats:
@@ -37,4 +42,4 @@ def checked_rows(form: Form, X: Inputs) -> Floats:
             f"The {type(form).__name__} form takes {form.n_inputs} numbers per row, "
             f"but got shape {X.shape}."
         )
-    return np.require(X, np.float64, "CWA")
+    return kernel_array(X, np.float64)

@@ -69,14 +69,16 @@ def _prepare(
     prepared: Floats,
 ) -> None:
     for row in range(len(X)):
+        for output in range(len(sources)):  # Gathered first, so that the next loop vectorises.
+            prepared[row, output] = X[row, np.uint32(sources[output])]
+    for row in range(len(X)):
         for output in range(len(sources)):
-            x = X[row, np.uint32(sources[output])]
-            if roles[output] == NUMBER:
-                if np.isinf(x):
-                    x = highs[output] if x > 0 else lows[output]
-                value = (x - centres[output]) * factors[output]
-                prepared[row, output] = 0.0 if np.isnan(value) else min(max(value, -LIMIT), LIMIT)
-            elif roles[output] == IS_MISSING:
-                prepared[row, output] = np.isnan(x)
-            else:
-                prepared[row, output] = x == centres[output]
+            x, centre, role = prepared[row, output], centres[output], roles[output]
+            low, high = lows[output], highs[output]
+            finite = high if x == np.inf else low if x == -np.inf else x
+            number = (finite - centre) * factors[output]
+            number = 0.0 if np.isnan(number) else min(max(number, -LIMIT), LIMIT)
+            is_raised = ((role == IS_MISSING) & np.isnan(x)) | (
+                (role == IS_CATEGORY) & (x == centre)
+            )
+            prepared[row, output] = number if role == NUMBER else 1.0 if is_raised else 0.0

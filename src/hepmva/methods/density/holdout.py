@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from hepmva.methods.base import class_columns
 from hepmva.methods.events import Events, effective_size
 from hepmva.models.density import Shares
-from hepmva.models.form import Floats
+from hepmva.models.form import Floats, Inputs
 from hepmva.models.links import LINKS
 from hepmva.pictures import Curves, Picture, Series, Table
 
@@ -17,7 +17,7 @@ _HELD_EVENTS = 4000
 _FLOOR = 0.01
 _SHARPNESS_RANGE = (0.25, 30.0)
 
-Estimates = Callable[[Events, Floats], Iterable[Floats]]
+Estimates = Callable[[Events, Inputs], Iterable[Floats]]
 
 
 @dataclass(frozen=True)

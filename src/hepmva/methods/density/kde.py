@@ -17,7 +17,7 @@ from hepmva.methods.events import Events, effective_size
 from hepmva.methods.preparation import prepare
 from hepmva.models.blocks import in_blocks
 from hepmva.models.density import KernelDensity
-from hepmva.models.form import Floats, Form
+from hepmva.models.form import Floats, Form, Inputs
 from hepmva.models.nearest import NearestPoints, squared_distances
 from hepmva.models.pipeline import pipeline
 from hepmva.pictures import Picture
@@ -97,7 +97,7 @@ class KernelDensityClassifier(Classifier):
             return Choice.given(rule, prepared)
         bandwidths = list(rule * _TIMES_SCOTT)
 
-        def estimates(training: Events, X: Floats) -> Iterator[Floats]:
+        def estimates(training: Events, X: Inputs) -> Iterator[Floats]:
             for density in self._densities(training, merged, bandwidths):
                 yield density.predict(X, self.n_jobs)
 

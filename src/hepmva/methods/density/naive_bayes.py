@@ -144,7 +144,7 @@ class _Projector:
     def project(self, column: int) -> _Projection:
         cell_of_row, knots, places = self._cells(column)
         n_slots = _FOLDS * self._events.n_classes
-        sums = np.bincount(
+        sums: NDArray = np.bincount(
             cell_of_row * n_slots + self._slots, self._weights, (len(knots) + 1) * n_slots
         ).reshape(len(knots) + 1, _FOLDS, -1)
         totals = sums.sum(axis=1)  # The last cell holds the missing values.
@@ -155,7 +155,7 @@ class _Projector:
             smoothed[:-1], bandwidth = kernels[best] @ totals[:-1], self._bandwidths[best]
         shares = self._shares(smoothed)
         logs = np.log(shares) - np.log(shares).mean(axis=1, keepdims=True)
-        weights = np.bincount(cell_of_row, self._sizes, len(totals))
+        weights: NDArray = np.bincount(cell_of_row, self._sizes, len(totals))
         information = max(np.sum(totals * np.log(shares * shares.shape[1])), 0)
         return _Projection(knots, logs[:-1], logs[-1], weights[:-1], information, bandwidth)
 

@@ -17,7 +17,7 @@ from hepmva.methods.events import Events
 from hepmva.methods.preparation import prepare
 from hepmva.models.blocks import in_blocks
 from hepmva.models.density import Neighbours
-from hepmva.models.form import Floats, Form
+from hepmva.models.form import Floats, Form, Inputs
 from hepmva.models.pipeline import pipeline
 from hepmva.pictures import Picture
 
@@ -67,7 +67,7 @@ class _KNeighbors(Estimator):
     def _chosen(self, prepared: Events, merged: int) -> Choice:
         counts = [count for count in _COUNTS if count == 1 or count * merged <= len(prepared) / 3]
 
-        def estimates(training: Events, X: Floats) -> Iterator[Floats]:
+        def estimates(training: Events, X: Inputs) -> Iterator[Floats]:
             form = self._neighbours(training, merged, counts[-1])
             queries = as_coordinates(X)
             keys = in_blocks(lambda q: form.index.keys(q, form.n_neighbors), queries, self.n_jobs)

@@ -12,14 +12,19 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from hepmva.errors import HepmvaError
 from hepmva.methods.base import SHARED_OPTIONS
 from hepmva.methods.events import Events, effective_size
-from hepmva.methods.linear.gaussians import check_variances, class_moments, principal_axes, shrunk
+from hepmva.methods.linear.gaussians import LEAST_VARIANCE, check_variances, principal_axes, shrunk
 from hepmva.methods.linear.margins import MarginClassifier, coefficient_picture
-from hepmva.methods.moments import blocks
-from hepmva.methods.preparation import in_input_units, output_names, prepare, shares_by_input
+from hepmva.methods.moments import blocks, class_moments
+from hepmva.methods.preparation import (
+    fit_preparation,
+    in_input_units,
+    output_names,
+    shares_by_input,
+)
 from hepmva.models.form import Floats, Form
 from hepmva.models.linear import Linear, class_scores
 from hepmva.models.pipeline import pipeline
-from hepmva.models.preparation import NUMBER
+from hepmva.models.preparation import Preparation
 from hepmva.pictures import Picture
 
 
@@ -66,13 +71,13 @@ class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Marg
         return self._projection.margins(matrix, self.n_jobs)
 
     def _train(self, events: Events) -> Form:
-        preparation, prepared = prepare(events, self.n_jobs)
+        preparation = fit_preparation(events)
         priors = events.class_shares()
-        means, covariances = class_moments(prepared)
+        means, covariances = class_moments(preparation, events, events.n_classes)
         within = np.tensordot(priors, covariances, 1)
-        check_variances(within, preparation.roles == NUMBER, prepared, " within the classes")
+        check_variances(within, preparation, events, " within the classes")
         if isinstance(self.shrinkage, str):
-            self.shrinkage_ = _best_shrinkage(prepared, means, within)
+            self.shrinkage_ = _best_shrinkage(preparation, events, means, within)
         else:
             self.shrinkage_ = self.shrinkage or 0.0
         variances, axes = principal_axes(shrunk(within, self.shrinkage_))
@@ -115,16 +120,18 @@ class FisherDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Marg
         return [coefficient_picture("Fisher coefficients", terms, self._effects, self.classes_)]
 
 
-def _best_shrinkage(prepared: Events, means: Floats, within: Floats) -> float:
+def _best_shrinkage(
+    preparation: Preparation, events: Events, means: Floats, within: Floats
+) -> float:
     """Return the correlations' summed variance over their summed squares (Ledoit and Wolf)."""
-    widths = np.sqrt(np.maximum(np.diag(within), 1e-9))
+    widths = np.sqrt(np.maximum(np.diag(within), LEAST_VARIANCE))
     off_diagonal = ~np.eye(len(within), dtype=bool)
     squares = np.square(within / np.outer(widths, widths))[off_diagonal].sum()
     products = 0.0
-    for rows, block in blocks(prepared.X):
-        residuals = np.square((block - means[prepared.y[rows]]) / widths)
+    for rows, block in blocks(events.X):
+        residuals = np.square((preparation.predict(block, 1) - means[events.y[rows]]) / widths)
         pairs = np.square(residuals.sum(axis=1)) - np.square(residuals).sum(axis=1)
-        products += np.square(prepared.weights[rows]) @ pairs
-    spread = products / np.square(prepared.weights).sum() - squares
-    noise = spread / effective_size(prepared.weights)
+        products += np.square(events.weights[rows]) @ pairs
+    spread = products / np.square(events.weights).sum() - squares
+    noise = spread / effective_size(events.weights)
     return float(np.clip(noise / squares, 0, 1)) if squares > 0 else 0.0

@@ -3,27 +3,22 @@
 import numpy as np
 
 from hepmva.methods.events import Events
-from hepmva.methods.moments import cancelled_variable, mean_and_covariance
+from hepmva.methods.moments import cancelled_variable
 from hepmva.models.form import Floats
+from hepmva.models.preparation import NUMBER, Preparation
 
 # In standardised units. Collinear inputs stay harmless, and a direction in which the classes
 # differ but do not vary still separates them, which a pseudo-inverse would lose.
 LEAST_VARIANCE = 1e-9
 
 
-def class_moments(prepared: Events) -> tuple[Floats, Floats]:
-    """Return the classes' means ``(k, m)`` and covariances ``(k, m, m)``."""
-    members = (np.flatnonzero(prepared.y == number) for number in range(prepared.n_classes))
-    moments = [mean_and_covariance(prepared.X[rows], prepared.weights[rows]) for rows in members]
-    means, covariances = zip(*moments, strict=True)
-    return np.array(means), np.array(covariances)
-
-
-def check_variances(covariance: Floats, numbers: np.ndarray, prepared: Events, where: str) -> None:
-    """Refuse a covariance in which one of the columns marked as ``numbers`` varies negatively."""
-    negative = numbers & (np.diag(covariance) < -LEAST_VARIANCE)
+def check_variances(
+    covariance: Floats, preparation: Preparation, events: Events, where: str
+) -> None:
+    """Refuse a covariance of prepared columns in which a number has a negative variance."""
+    negative = (preparation.roles == NUMBER) & (np.diag(covariance) < -LEAST_VARIANCE)
     if negative.any():
-        name = prepared.name(int(negative.argmax()))
+        name = events.name(preparation.sources[negative.argmax()])
         raise cancelled_variable(name, "a negative variance", where)
 
 

@@ -13,11 +13,11 @@ from hepmva.methods.events import Events, effective_size
 from hepmva.methods.linear.gaussians import (
     LEAST_VARIANCE,
     check_variances,
-    class_moments,
     principal_axes,
 )
 from hepmva.methods.linear.margins import MOST_TERMS_DRAWN, MarginClassifier
-from hepmva.methods.preparation import output_names, prepare
+from hepmva.methods.moments import class_moments
+from hepmva.methods.preparation import fit_preparation, output_names
 from hepmva.models.basis import Products
 from hepmva.models.form import Form
 from hepmva.models.linear import Linear, class_scores
@@ -56,12 +56,12 @@ class QuadraticDiscriminant(MarginClassifier):
         self.n_jobs = n_jobs
 
     def _train(self, events: Events) -> Form:
-        preparation, prepared = prepare(events, self.n_jobs)
+        preparation = fit_preparation(events)
         numbers, priors = preparation.roles == NUMBER, events.class_shares()
-        means, covariances = class_moments(prepared)
+        means, covariances = class_moments(preparation, events, events.n_classes)
         n_classes, n_columns = means.shape
         for label, covariance in zip(self.classes_, covariances, strict=True):
-            check_variances(covariance, numbers, prepared, f" in class {label}")
+            check_variances(covariance, preparation, events, f" in class {label}")
         self._preparation, self._means = preparation, means
         self._widths = np.sqrt(np.abs(covariances.diagonal(axis1=1, axis2=2)))
         covariances = (1 - self.reg_param) * covariances + self.reg_param * np.eye(n_columns)

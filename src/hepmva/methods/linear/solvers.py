@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hepmva.compute.jit import kernel
 from hepmva.errors import HepmvaError
 from hepmva.methods.events import Events
 from hepmva.methods.linear.terms import Design
+from hepmva.methods.moments import weighted_gram
 from hepmva.models.form import Floats
-from hepmva.models.links import LINKS
 
 MOST_COEFFICIENTS = 6000
 
@@ -32,7 +33,7 @@ class Penalty:
                 f"This fit has {n_columns * k:,} coefficients, and the limit is "
                 f"{MOST_COEFFICIENTS:,}. Use fewer variables or classes, or a lower degree."
             )
-        penalised = np.tile(np.arange(n_columns) > 0, k)
+        penalised = np.tile(np.r_[0.0, np.ones(n_columns - 1)], k)
         return cls(l1 * penalised, l2 * penalised)
 
     def of(self, coefficients: Floats) -> float:
@@ -57,14 +58,16 @@ class Penalty:
 
 def least_squares(design: Design, events: Events, penalty: Penalty) -> Floats:
     """Return the ``(n_columns, targets)`` solution that minimises Σwr²/2Σw plus the penalty."""
-    shares = events.weights / events.weights.sum()
-    means = shares @ events.y
+    total = events.weights.sum()
+    means = events.weights @ events.y / total
 
     def moments(block: Floats, rows: slice) -> tuple[Floats, Floats]:
-        weighted = block.T * shares[rows]
-        return weighted @ block, weighted @ (events.y[rows] - means)
+        weights = events.weights[rows]
+        return weighted_gram(block, weights), block.T @ (
+            (events.y[rows] - means) * weights[:, None]
+        )
 
-    gram, overlaps = design.total(moments)
+    gram, overlaps = (sums / total for sums in design.total(moments))
     start = np.zeros(design.n_columns)
     solution = np.column_stack([penalty.best_step(gram, -overlap, start) for overlap in overlaps.T])
     solution[0] += means
@@ -90,63 +93,73 @@ class LogisticFit:
         start[:, 0] = np.diff(log_priors) if self._k == 1 else log_priors - log_priors.mean()
         coefficients = start.ravel()
         stride = len(self._design) // max(_WARM_START_ROWS, 50 * len(coefficients)) | 1
-        if stride > 3:  # Most steps can be taken on a small part of a large sample.
-            rough = self._descend(coefficients, stride, 20, 1e-5)
-            coefficients = min(coefficients, rough, key=lambda guess: self._loss(guess, 1))
+        # Most steps can be taken on a small part of a large sample, if it holds every class.
+        part = self._events.take(slice(None, None, stride))
+        if stride > 3 and np.bincount(part.y, part.weights, part.n_classes).min() > 100:
+            coefficients = self._descend(coefficients, stride, 20, 1e-5)
         return self._descend(coefficients, 1, max_iter, tol).reshape(self._k, -1).T
 
     def _descend(self, coefficients: Floats, stride: int, max_iter: int, tol: float) -> Floats:
-        loss, self.converged = self._loss(coefficients, stride), False
+        penalty, enough = self._penalty, tol * self._events.weights.sum()
+        loss, gradient, curvature = self._expansion(coefficients, stride)
+        self.converged = True
         for n_steps in range(1, max_iter + 1):
             self.n_steps = n_steps
-            curvature, gradient = self._derivatives(coefficients, stride)
-            step = self._penalty.best_step(curvature, gradient, coefficients)
+            step = penalty.best_step(curvature, gradient, coefficients)
+            promised = penalty.of(coefficients) - penalty.of(coefficients + step) - gradient @ step
+            if promised < 2 * enough:
+                return coefficients + step
             for _ in range(30):
-                trial_loss = self._loss(coefficients + step, stride)
-                if trial_loss <= loss:
+                trial = self._expansion(coefficients + step, stride)
+                if trial[0] < loss:
                     break
                 step /= 2
-            gain = loss - trial_loss
-            if gain > 0:
-                coefficients, loss = coefficients + step, trial_loss
-            if not gain > tol * self._events.weights.sum():
-                self.converged = True
-                break
+            else:
+                return coefficients
+            coefficients, (loss, gradient, curvature) = coefficients + step, trial
+        self.converged = False
         return coefficients
 
-    def _loss(self, coefficients: Floats, stride: int) -> float:
-        def block_loss(block: Floats, rows: slice) -> tuple[float]:
-            margins, y = block @ coefficients.reshape(self._k, -1).T, self._events.y[rows]
-            if self._k == 1:
-                wrong = margins[:, 0] * (1 - 2 * y)
-                losses = np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong)))
-            else:
-                margins -= margins.max(axis=1, keepdims=True)
-                losses = np.log(np.exp(margins).sum(axis=1)) - margins[np.arange(len(y)), y]
-            return (self._events.weights[rows] @ losses,)
+    def _expansion(self, coefficients: Floats, stride: int) -> tuple[float, Floats, Floats]:
+        """Return the penalised loss, and the first and second derivatives of the plain one."""
+        expand = _expand_logistic if self._k == 1 else _expand_softmax
 
-        (loss,) = self._design.total(block_loss, stride)
-        return float(loss) * stride + self._penalty.of(coefficients)
-
-    def _derivatives(self, coefficients: Floats, stride: int) -> tuple[Floats, Floats]:
-        def block_derivatives(block: Floats, rows: slice) -> tuple[Floats, Floats]:
-            weights, y = self._events.weights[rows] * stride, self._events.y[rows]
+        def of_block(block: Floats, rows: slice) -> tuple[float, Floats, Floats]:
             margins = block @ coefficients.reshape(self._k, -1).T
-            if self._k == 1:
-                p = LINKS["logistic"](margins[:, 0])
-                return (block.T * (weights * p * (1 - p))) @ block, (weights * (p - y)) @ block
-            p = LINKS["softmax"](margins)
-            spread = (p[:, :, None] * block[:, None, :]).reshape(len(block), -1)
-            weighted = spread.T * weights
-            curvature, own = -(weighted @ spread), weighted @ block
-            for start in range(0, len(own), block.shape[1]):
-                run = slice(start, start + block.shape[1])
-                curvature[run, run] += own[run]
-            p[np.arange(len(y)), y] -= 1
-            return curvature, ((p.T * weights) @ block).ravel()
+            return expand(block, margins, self._events.y[rows], self._events.weights[rows] * stride)
 
-        curvature, gradient = self._design.total(block_derivatives, stride)
-        return curvature, gradient
+        loss, gradient, curvature = self._design.total(of_block, stride)
+        return float(loss) + self._penalty.of(coefficients), gradient, curvature
+
+
+def _expand_logistic(
+    block: Floats, margins: Floats, y: NDArray, weights: Floats
+) -> tuple[float, Floats, Floats]:
+    wrongness = margins[:, 0] * (1 - 2 * y)
+    odds = np.exp(-np.abs(wrongness))  # Of the less likely class, so it cannot overflow.
+    loss = float(weights @ (np.maximum(wrongness, 0) + np.log(1 + odds)))
+    residuals = np.where(wrongness > 0, 1, odds) / (1 + odds) * (1 - 2 * y)
+    return (
+        loss,
+        (weights * residuals) @ block,
+        weighted_gram(block, weights * odds / (1 + odds) ** 2),
+    )
+
+
+def _expand_softmax(
+    block: Floats, margins: Floats, y: NDArray, weights: Floats
+) -> tuple[float, Floats, Floats]:
+    margins = margins - margins.max(axis=1, keepdims=True)
+    odds, truths = np.exp(margins), (np.arange(len(y)), y)
+    loss = float(weights @ (np.log(odds.sum(axis=1)) - margins[truths]))
+    p = odds / odds.sum(axis=1, keepdims=True)
+    spread = (p[:, :, None] * block[:, None, :]).reshape(len(block), -1)
+    curvature, own = -weighted_gram(spread, weights), (spread.T * weights) @ block
+    for start in range(0, len(own), block.shape[1]):
+        run = slice(start, start + block.shape[1])
+        curvature[run, run] += own[run]
+    p[truths] -= 1
+    return loss, ((p.T * weights) @ block).ravel(), curvature
 
 
 @kernel

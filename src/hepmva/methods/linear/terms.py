@@ -21,6 +21,7 @@ from hepmva.models.preparation import NUMBER, Preparation
 MOST_PRODUCTS = 2000
 
 _BLOCK_ROWS = 2048
+_ROWS_FOR_SCALES = 100_000
 _SHARES = 16  # Fixed, so that sums are added in one order whatever the number of threads.
 
 Term = tuple[int, ...]  # The prepared columns that are multiplied.
@@ -114,8 +115,9 @@ class Design:
         self._X, self._products, self._n_jobs = prepared.X, self.terms.products, n_jobs
         self._origins, self._scales = np.zeros(self.n_columns - 1), np.ones(self.n_columns - 1)
         # Under |w|: these only set scales, and must stay positive in the far tail of a cube.
-        sizes = np.abs(events.weights) / np.abs(events.weights).sum()
-        means, squares = self.total(lambda A, rows: (sizes[rows] @ A, sizes[rows] @ np.square(A)))
+        sizes, stride = np.abs(events.weights), len(events) // _ROWS_FOR_SCALES | 1
+        sums = self.total(lambda A, rows: (sizes[rows] @ A, sizes[rows] @ np.square(A)), stride)
+        means, squares = np.array(sums) / sizes[::stride].sum()
         self.widths = np.sqrt(np.maximum(squares - means**2, 0))[1:]
         scaled = np.array([len(term) > 1 for term in self.terms.factors]) & (self.widths > 1e-6)
         self._origins[scaled], self._scales[scaled] = means[1:][scaled], self.widths[scaled]

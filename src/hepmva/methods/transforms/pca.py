@@ -5,7 +5,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, RealNotInt
 from sklearn.utils.validation import check_is_fitted
@@ -14,8 +14,8 @@ from hepmva.errors import HepmvaError
 from hepmva.methods.base import SHARED_OPTIONS, Estimator
 from hepmva.methods.columns import to_matrix
 from hepmva.methods.events import Events, effective_size
-from hepmva.methods.moments import mean_and_covariance
-from hepmva.methods.preparation import output_names, prepare
+from hepmva.methods.moments import prepared_moments
+from hepmva.methods.preparation import fit_preparation, output_names
 from hepmva.models.form import Floats, Form
 from hepmva.models.linear import Linear
 from hepmva.models.pipeline import pipeline
@@ -78,14 +78,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         preparation = self._preparation
         prepared = to_matrix(X, {}) * self._widths @ self.components_ + self._mean
         inputs = np.tile(self._constants, (len(prepared), 1))
-        numbers = np.flatnonzero((preparation.roles == NUMBER) & (preparation.factors > 0))
+        numbers = self._numbers()
         values = prepared[:, numbers] / preparation.factors[numbers] + preparation.centres[numbers]
         inputs[:, preparation.sources[numbers]] = values
         return inputs
 
     def _train(self, events: Events) -> Form:
-        preparation, prepared = prepare(events, self.n_jobs, self.standardize)
-        mean, covariance = mean_and_covariance(prepared.X, prepared.weights)
+        preparation = fit_preparation(events, self.standardize)
+        mean, covariance = prepared_moments(preparation, events)
         variances, axes = components(covariance)
         if variances[-1] < -1e-9 * variances[0]:
             self.notes_.append(
@@ -100,11 +100,19 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.explained_variance_ratio_ = self._ratios[:count]
         self.terms_ = output_names(preparation, self._variable_names(), self.categories_)
         self._preparation, self._mean = preparation, mean
-        self._constants = np.where(events.categorical, np.nan, np.fmax.reduce(events.X, axis=0))
+        self._constants = np.full(events.X.shape[1], np.nan)
+        for column in np.setdiff1d(
+            np.flatnonzero(~events.categorical), preparation.sources[self._numbers()]
+        ):
+            self._constants[column] = np.fmax.reduce(events.X[:, column])
         whitened = self.whiten & (variances[:count] > 1e-12 * variances[0])
         self._widths = np.where(whitened, np.sqrt(variances[:count]), 1)
         projection = self.components_.T / self._widths
         return pipeline(preparation, Linear(len(mean), projection, -mean @ projection))
+
+    def _numbers(self) -> NDArray[np.bool_]:
+        """Mark the terms that are numbers which vary."""
+        return (self._preparation.roles == NUMBER) & (self._preparation.factors > 0)
 
     def _count(self, n_inputs: int) -> int:
         most = len(self._ratios)

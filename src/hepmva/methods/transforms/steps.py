@@ -11,7 +11,7 @@ from hepmva.errors import HepmvaError, suggest
 from hepmva.methods.columns import Labels
 from hepmva.methods.events import Events, effective_size
 from hepmva.methods.linear.gaussians import LEAST_VARIANCE
-from hepmva.methods.moments import cancelled_variable, mean_and_covariance, summarise
+from hepmva.methods.moments import cancelled_variable, prepared_moments, summarise
 from hepmva.methods.preparation import fit_preparation, output_names
 from hepmva.methods.ranks import sorted_values
 from hepmva.methods.transforms.pca import components
@@ -129,7 +129,7 @@ def _each_variable(name: str, events: Events, curves: Sequence[tuple]) -> Step:
 def _mixed(name: str, events: Events, matrix_for: Callable[[Floats], Floats]) -> Step:
     """Mix the prepared numbers by ``matrix_for(covariance)``. Flags and categories stay apart."""
     preparation = fit_preparation(events)
-    _, covariance = mean_and_covariance(preparation.predict(events.X, 1), events.weights)
+    _, covariance = prepared_moments(preparation, events)
     numbers = np.ix_(*[preparation.roles == NUMBER] * 2)
     matrix = np.eye(len(covariance))
     if covariance[numbers].size:
