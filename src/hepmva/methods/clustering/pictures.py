@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from hepmva.methods.clustering.linkage import cut
 from hepmva.methods.events import Events
-from hepmva.methods.moments import mean_and_covariance
 from hepmva.methods.thinning import thinned_rows
 from hepmva.models.form import Floats
 from hepmva.pictures import Bars, Curves, Matrix, Picture, Series
@@ -32,7 +31,8 @@ class Overview:
     ) -> "Overview":
         rows, weights = thinned_rows(events.weights, _PROFILE_EVENTS, rng)
         points, labels = events.X[rows], labels[rows]
-        mean, covariance = mean_and_covariance(points, weights)
+        mean = np.average(points, axis=0, weights=weights)
+        covariance = ((points - mean).T * weights) @ (points - mean) / weights.sum()
         memberships = weights * (labels == np.arange(min(len(shares), _MOST_CLUSTERS))[:, None])
         sums, widths = memberships.sum(axis=1), np.sqrt(np.abs(covariance.diagonal()))
         means = (memberships @ points).T / np.where(sums > 0, sums, np.nan)
