@@ -74,6 +74,14 @@ def test_tied_neighbours_in_a_sorted_file_give_the_true_share():
     assert_allclose(found[:, 1], [0.25, 0.75], atol=1e-6)
 
 
+@pytest.mark.parametrize("method", CLASSIFIERS)
+def test_a_faint_signal_is_learnt_as_well(method):
+    (X, y, _), (X_new, y_new, truth) = gaussians(4000), gaussians(4000, seed=1)
+    found = method().fit(X, y, np.where(y, 1e-5, 1)).predict_proba(X_new)[:, 1]
+    assert roc_auc(y_new, found) > roc_auc(y_new, truth) - 0.007
+    assert_allclose(found[y_new == 0].mean(), 1e-5, rtol=0.3)
+
+
 def test_more_neighbours_than_events_are_refused():
     with pytest.raises(HepmvaError, match="only 10 events"):
         hepmva.KNeighborsClassifier(11).fit(*gaussians(10)[:2])

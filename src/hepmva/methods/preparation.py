@@ -41,7 +41,7 @@ def fit_preparation(events: Events, standardize: bool = True) -> Preparation:
         if events.categorical[column]:
             codes = category_codes(events, column) if low < high else ()
             outputs += [(column, IS_CATEGORY, code, 1, 0, 0) for code in codes]
-        elif width > 0:
+        elif width >= np.finfo(np.float64).tiny:  # Any less has no reciprocal.
             outputs.append((column, NUMBER, mean, 1 / width if standardize else 1, low, high))
         if 0 < n_missing < len(events):
             outputs.append((column, IS_MISSING, 0, 1, 0, 0))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize
 
-from hepmva.methods.base import class_columns
 from hepmva.methods.events import Events, effective_size
 from hepmva.models.density import Shares
 from hepmva.models.form import Floats, Inputs
@@ -66,6 +65,8 @@ def choose(events: Events, settings: Sequence[float], estimates: Estimates, seed
         if sum(map(len, held)) >= _HELD_EVENTS:
             break
     test = events.take(np.concatenate(held or [np.empty(0, int)]))
+    if events.n_classes:  # Judged with equal classes, or a faint signal would have no say.
+        test = replace(test, weights=test.weights / events.class_shares()[test.y])
     if test.weights.sum() <= 0:  # Too few events to judge by.
         return Choice.given(settings[0], events)
     judged = [_judged(np.vstack(parts), test, events) for parts in zip(*results, strict=True)]
@@ -80,12 +81,13 @@ def _judged(estimates: Floats, test: Events, events: Events) -> tuple[float, Sha
         errors = np.square(estimates - test.y) / np.where(spreads > 0, spreads, 1)
         return float(np.average(errors.mean(axis=1), weights=test.weights)), None
     shares = _calibrated(_plain_shares(events, _FLOOR), estimates, test)
-    errors = class_columns(shares.predict(estimates)) - np.eye(events.n_classes)[test.y]
+    margins = shares.offsets + shares.sharpness * shares.log_ratios(estimates)
+    errors = LINKS["softmax"](margins) - np.eye(events.n_classes)[test.y]
     return float(np.average(np.square(errors).sum(axis=1) / 2, weights=test.weights)), shares
 
 
 def _calibrated(plain: Shares, densities: Floats, test: Events) -> Shares:
-    """Fit the sharpness and offsets to held-out events, by their log loss."""
+    """Fit the sharpness and offsets to held-out events of equal classes, by their log loss."""
     log_ratios, truths = plain.log_ratios(densities), np.eye(plain.n_inputs)[test.y]
     weights = test.weights / test.weights.sum()
     # Worth a few events: a small sample that happens to be separable must not bring certainty.
@@ -93,7 +95,7 @@ def _calibrated(plain: Shares, densities: Floats, test: Events) -> Shares:
 
     def loss_and_gradient(values: Floats) -> tuple[float, Floats]:
         sharpened = np.exp(values[0]) * log_ratios
-        probabilities = LINKS["softmax"](np.log(plain.priors) + values[1:] + sharpened)
+        probabilities = LINKS["softmax"](values[1:] + sharpened)
         right = probabilities[np.arange(len(test)), test.y]
         # The 1e-6 bounds what a negative weight can gain from being called impossible.
         pulls = (weights * right / (right + 1e-6))[:, None] * (probabilities - truths)
