@@ -2,7 +2,7 @@
 
 import hepmva
 
-_NETWORK = {"hidden_layer_sizes": (16,), "max_iter": 30, "learning_rate_init": 0.02}
+_NETWORK = {"hidden_layer_sizes": (16,), "max_iter": 30, "learning_rate_init": 0.02, "alpha": 1}
 _BAYESIAN = {"hidden_layer_sizes": (8,), "n_chains": 2, "n_warmup": 30, "n_draws": 8}
 _BAYESIAN |= {"n_steps": 12, "n_networks": 8}
 # The suite's tables are flat, so their first column stands in for an image or a list.
@@ -29,6 +29,14 @@ QUICK = {
     "SVR": {"gamma": "scale", "max_exact_events": 3000, "n_landmarks": 60},
     "GradientBoostingClassifier": {"n_estimators": 30},
     "GradientBoostingRegressor": {"n_estimators": 30},
+    "RandomForestClassifier": {"n_estimators": 20},
+    "RandomForestRegressor": {"n_estimators": 20},
+    "ExtraTreesClassifier": {"n_estimators": 20},
+    "ExtraTreesRegressor": {"n_estimators": 20},
+    "BaggingClassifier": {"n_estimators": 20},
+    "BaggingRegressor": {"n_estimators": 20},
+    "AdaBoostClassifier": {"n_estimators": 20},
+    "AdaBoostRegressor": {"n_estimators": 20},
 }
 
 # By class: the name of a scikit-learn check or of a test in test_common.py, and why it cannot hold.

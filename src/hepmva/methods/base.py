@@ -217,6 +217,8 @@ class Regressor(RegressorMixin, Estimator):
         if not self.__sklearn_tags__().target_tags.multi_output:
             targets = column_or_1d(targets, warn=True)
         check_consistent_length(targets, weights)
+        if np.isnan(targets[present]).all(axis=0).any():
+            raise HepmvaError("Input y contains NaN in every row of a target. Leave that one out.")
         _check_positive_sum(weights)
         self._target_shape = targets.shape[1:]
         return targets.reshape(len(targets), -1)[present]

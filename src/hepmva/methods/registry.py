@@ -19,6 +19,12 @@ class Method(NamedTuple):
 
 METHODS = {
     "bdt": Method("trees.boosting", "GradientBoostingClassifier", "GradientBoostingRegressor"),
+    "tree": Method("trees.single.decision", "DecisionTreeClassifier", "DecisionTreeRegressor"),
+    "forest": Method("trees.ensembles.forests", "RandomForestClassifier", "RandomForestRegressor"),
+    "extratrees": Method("trees.ensembles.forests", "ExtraTreesClassifier", "ExtraTreesRegressor"),
+    "bagging": Method("trees.ensembles.bagging", "BaggingClassifier", "BaggingRegressor"),
+    "adaboost": Method("trees.ensembles.adaboost", "AdaBoostClassifier", "AdaBoostRegressor"),
+    "pct": Method("trees.single.clustering", None, *["PredictiveClusteringTree"] * 2),
     "fisher": Method("linear.fisher", "FisherDiscriminant"),
     "qda": Method("linear.quadratic", "QuadraticDiscriminant"),
     "linear": Method("linear.regression", "LogisticRegression", "LinearRegression"),

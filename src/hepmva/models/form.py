@@ -12,6 +12,7 @@ Inputs = NDArray[np.floating]
 # The classes that a model file may name, by the kind written in the file.
 FORM_CLASSES = {
     "boxes": "hepmva.models.cuts:Boxes",
+    "committee": "hepmva.models.committee:Committee",
     "cuts": "hepmva.models.cuts:Cuts",
     "elementwise": "hepmva.models.elementwise:Elementwise",
     "middle-mean": "hepmva.models.middle:MiddleMean",

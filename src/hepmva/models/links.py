@@ -28,11 +28,21 @@ def _rounded(margins: Floats) -> Floats:
         return margins.astype(np.float32).astype(np.float64)
 
 
+def _shares(margins: Floats) -> Floats:
+    """Take mean purities as probabilities. Signed weights can carry them past 0 or 1."""
+    clipped = np.clip(margins, 0, 1)
+    if margins.shape[1] == 1:
+        return clipped
+    clipped[~clipped.any(axis=1)] = 1
+    return clipped / clipped.sum(axis=1, keepdims=True)
+
+
 LINKS: dict[str, Callable[[Floats], Floats]] = {
     "identity": lambda margins: margins,
     "logistic": _logistic,
     "softmax": _softmax,
     "exp": np.exp,
+    "shares": _shares,
     "tanh": np.tanh,
     "log": np.log,
     "normal_quantile": _normal_quantile,

@@ -1,23 +1,33 @@
 """Predictions after each member of an ensemble."""
 
 from collections.abc import Iterator
+from itertools import accumulate, islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hepmva.methods.base import class_columns
+from hepmva.models.committee import Committee
 from hepmva.models.forest import Forest
 from hepmva.models.form import Floats, Inputs
 
 
-def running_margins(forest: Forest, X: Inputs, trees_per_stage: int = 1) -> Iterator[Floats]:
-    """Yield the forest's margins after each stage."""
-    margins = np.tile(forest.baseline, (len(X), 1))
-    for tree, first in enumerate(forest.outputs):
-        margins[:, first : first + forest.values.shape[1]] += forest.values[forest.leaves(X, tree)]
-        if (tree + 1) % trees_per_stage == 0:
-            yield margins.copy()
+def member_shares(form: Forest | Committee, X: Inputs) -> Iterator[Floats]:
+    """Yield what each tree or member adds to the ``(n, k)`` margins."""
+    if isinstance(form, Committee):
+        yield from form.shares(X)
+        return
+    for tree, first in enumerate(form.outputs):
+        share = np.zeros((len(X), len(form.baseline)))
+        share[:, first : first + form.values.shape[1]] = form.values[form.leaves(X, tree)]
+        yield share
+
+
+def running_margins(form: Forest | Committee, X: Inputs) -> Iterator[Floats]:
+    """Yield the margins after each tree or member."""
+    baseline = form.baseline if isinstance(form, Forest) else 0.0
+    return islice(accumulate(member_shares(form, X), initial=baseline), 1, None)
 
 
 class StagedClassifier:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -100,7 +101,7 @@ class _GradientBoosting(options.TreeMethod):
         scale = np.broadcast_to(loss.scale, loss.start.shape)
         placed = [(first, tree) for trees in run.rounds for first, tree in enumerate(trees)]
         trees = [Tree(t.nodes, t.values * scale[k : k + t.values.shape[1]]) for k, t in placed]
-        self.feature_importances_ = options.importances(trees, len(bins.edges))
+        options.keep_importances(self, [tree.gains(len(bins.edges)) for tree in trees])
         baseline = loss.offset + scale * loss.start
         return to_forest(trees, bins, baseline, loss.link, [first for first, _ in placed])
 
@@ -143,7 +144,9 @@ class _GradientBoosting(options.TreeMethod):
         n_random_cuts = 2 if n_events < 5000 else 4 if n_events < LARGE_SAMPLE else 32
         unequal = options.are_unequal(events.weights)
         sizes = loss.size_weights() if unequal else events.weights
-        leaf_size = self.min_samples_leaf or 1
+        leaf_size = self.min_samples_leaf or options.default_leaf_size(
+            sizes, 10 if automatic else 30
+        )
         rules = Rules(
             max_depth=options.limit(depth),
             max_leaves=options.limit(self.max_leaf_nodes),
@@ -205,8 +208,8 @@ class _GradientBoosting(options.TreeMethod):
             )
 
     def _staged_scores(self, X: Inputs) -> Iterator[Floats]:
-        trees_per_round = len(self.form_.roots) // self.n_estimators_
-        for margins in running_margins(self.form_, X, trees_per_round):
+        per_round = len(self.form_.roots) // self.n_estimators_
+        for margins in islice(running_margins(self.form_, X), per_round - 1, None, per_round):
             yield to_score(margins, self.form_.link)
 
     def _pictures(self, variables: Sequence[str]) -> list[Picture]:

@@ -41,13 +41,27 @@ class Loss(ABC):
     start: Floats
     offset: Floats | float = 0.0
     scale: Floats | float = 1.0
+    _margin_range: tuple[NDArray, NDArray]
 
     def __init__(self, events: Events) -> None:
         self.weights = events.weights
+        self._negative_rows = np.flatnonzero(events.weights < 0)
+
+    def fill(self, margins: Singles, terms: Singles, start: int, stop: int) -> None:
+        """Write the pulls and hessians of these rows, as `Grower` wants them.
+
+        An event of negative weight pushes its margin away for ever, so it stops pushing once the
+        margin has left the range in which the truth can lie.
+        """
+        self._fill(margins, terms, start, stop)
+        if len(self._negative_rows):
+            rows = self._negative_rows[slice(*self._negative_rows.searchsorted([start, stop]))]
+            (low, high), theirs = self._margin_range, margins.take(rows, axis=1)
+            outputs, lost = np.nonzero((theirs < low[:, None]) | (theirs > high[:, None]))
+            terms[outputs, rows[lost]] = 0
 
     @abstractmethod
-    def fill(self, margins: Singles, terms: Singles, start: int, stop: int) -> None:
-        """Write the pulls and hessians of these rows, as `Grower` wants them."""
+    def _fill(self, margins: Singles, terms: Singles, start: int, stop: int) -> None: ...
 
     @abstractmethod
     def per_event(self, margins: Singles, rows: NDArray) -> NDArray:
@@ -79,8 +93,9 @@ class LogLoss(Loss):
         self.link = "softmax" if self.own_hessians else "logistic"
         logs = np.log(self._priors)
         self.start = logs - logs.mean() if self.own_hessians else np.diff(logs)
+        self._margin_range = np.minimum(self.start, 0) - 10, np.maximum(self.start, 0) + 10
 
-    def fill(self, margins: Singles, terms: Singles, start: int, stop: int) -> None:
+    def _fill(self, margins: Singles, terms: Singles, start: int, stop: int) -> None:
         write = softmax_terms if self.own_hessians else logistic_terms
         write(margins, self._labels, self.weights, start, stop, terms)
 
@@ -112,8 +127,9 @@ class SquaredError(Loss):
         self.offset, self.scale = self._centre_and_scale(targets)
         self._targets = np.ascontiguousarray(((targets - self.offset) / self.scale).T, np.float32)
         self.start = np.zeros(len(self._targets))
+        self._margin_range = self._targets.min(axis=1), self._targets.max(axis=1)
 
-    def fill(self, margins: Singles, terms: Singles, start: int, stop: int) -> None:
+    def _fill(self, margins: Singles, terms: Singles, start: int, stop: int) -> None:
         squared_terms(margins, self._targets, self.weights, start, stop, terms)
 
     def per_event(self, margins: Singles, rows: NDArray) -> NDArray:
@@ -148,7 +164,7 @@ class QuantileLoss(SquaredError):
         self._level = level
         super().__init__(events)
 
-    def fill(self, margins: Singles, terms: Singles, start: int, stop: int) -> None:
+    def _fill(self, margins: Singles, terms: Singles, start: int, stop: int) -> None:
         rows = slice(start, stop)
         terms[-1, rows] = self.weights[rows]
         is_below = self._targets[:, rows] < margins[:, rows]
@@ -183,7 +199,7 @@ class HuberLoss(SquaredError):
         self.own_hessians = len(self._targets) > 1
         self._delta = np.float32(1 if delta is None else delta / np.reshape(self.scale, (-1, 1)))
 
-    def fill(self, margins: Singles, terms: Singles, start: int, stop: int) -> None:
+    def _fill(self, margins: Singles, terms: Singles, start: int, stop: int) -> None:
         residuals = self._targets[:, start:stop] - margins[:, start:stop]
         # The curvature of the parabola that touches the loss: a full step never overshoots.
         curvatures = self._delta / np.maximum(np.abs(residuals), self._delta)
@@ -208,7 +224,7 @@ class RelativeLoss(SquaredError):
         super().__init__(events)
         self.own_hessians = len(self._targets) > 1
 
-    def fill(self, margins: Singles, terms: Singles, start: int, stop: int) -> None:
+    def _fill(self, margins: Singles, terms: Singles, start: int, stop: int) -> None:
         response = np.exp(np.minimum(margins[:, start:stop] - self._targets[:, start:stop], 30))
         # The true curvature is r. This one makes the step nearly -ln r, also far from r = 1.
         _write_terms(1 - response, (1 + response) / 2, self.weights, terms, slice(start, stop))

@@ -1,6 +1,7 @@
 """A grown tree: applying it to binned rows, and turning trees into the forest form."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -89,6 +90,34 @@ def to_forest(
         values=np.concatenate([tree.values for tree in trees])[is_leaf],
         baseline=np.array(baseline, np.float64),
         link=link,
+    )
+
+
+def join_forests(forests: Sequence[Forest]) -> Forest:
+    """Return the trees of all forests as one, with the first one's baseline and link."""
+
+    def joined(field: str) -> NDArray:
+        return np.concatenate([getattr(forest, field) for forest in forests])
+
+    def shifts(counted: str, repeated: str, less: int = 0) -> NDArray[np.int32]:
+        """Per entry of one field, how many entries of another the earlier forests hold."""
+        counts = [len(getattr(forest, counted)) - less for forest in forests[:-1]]
+        repeats = [len(getattr(forest, repeated)) for forest in forests]
+        return np.repeat(np.cumsum([0, *counts], dtype=np.int32), repeats)
+
+    feature, sets = joined("feature"), joined("category_set")
+    is_leaf = feature == LEAF
+    set_sizes = np.concatenate([np.diff(forest.set_starts) for forest in forests])
+    unchanged = ("outputs", "threshold", "missing_left", "categories", "values")
+    return replace(
+        forests[0],
+        roots=joined("roots") + shifts("feature", "roots"),
+        feature=feature,
+        child=joined("child")
+        + np.where(is_leaf, shifts("values", "feature"), shifts("feature", "feature")),
+        category_set=np.where(sets < 0, sets, sets + shifts("set_starts", "feature", less=1)),
+        set_starts=np.cumsum([0, *set_sizes], dtype=np.int32),
+        **{field: joined(field) for field in unchanged},
     )
 
 

@@ -1,0 +1,1 @@
+"""Bagging, random forests and AdaBoost, of trees or of any other method."""

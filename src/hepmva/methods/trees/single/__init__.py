@@ -1,0 +1,1 @@
+"""Single trees: growing, pruning and showing them."""
