@@ -30,6 +30,9 @@ def apply(
             "* Also score a variation. A bare NAME takes each column's twin COLUMN_NAME.",
         ),
     ] = None,
+    hypothesis: Annotated[
+        str | None, _option("VALUE", "For a parameterised model: a number, or a column.")
+    ] = None,
     friend: Annotated[
         Texts, _option("FILE[:TREE]", "* Further columns, in one file per input.")
     ] = None,
@@ -61,6 +64,7 @@ def apply(
             friends=friend or (),
             carry=carry or (),
             variations=vary or (),
+            hypothesis=hypothesis,
             prefix=prefix,
             out_tree=out_tree,
             overwrite=overwrite,

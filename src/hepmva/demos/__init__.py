@@ -17,6 +17,8 @@ DEMOS = {
     "hzz4l": "Higgs to four leptons against ZZ, from Pythia events with jagged leptons",
     "gaussians": "two Gaussian classes, with each method compared with the exact optimum",
     "calorimeter": "energy regression in a non-compensating calorimeter, against the raw sum",
+    "digits": "ten classes of images with a CNN, and their PCA and autoencoder projections",
+    "function": "a curve and its error band, from a Bayesian neural network",
     "showers": "14 correlated targets: joint models against 14 separate ones",
 }
 

@@ -16,7 +16,9 @@ from hepmva.models.recipe import Recipe
 
 def checked_matrix(recipe: Recipe, array: ArrayLike) -> Inputs:
     """Return the array as forms want it, with NaN for markers. The caller's array is untouched."""
-    X = given = _numbers(array)
+    X = _numbers(array)
+    is_nested = recipe.event_shape and X.shape[1:] == recipe.event_shape
+    X = given = X.reshape(len(X), len(recipe.variables)) if is_nested else X
     if X.ndim != 2 or X.shape[1] != len(recipe.variables):
         raise HepmvaError(
             f"The array has shape {X.shape}. Give one row per event, even for a single one, and "

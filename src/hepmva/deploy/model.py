@@ -92,6 +92,10 @@ class Model:
         columns, n_events = _named_columns(self.chain.recipe, events, rename)
         return self.chain.apply(columns, n_events, first_entry or 0, rename=rename, n_jobs=n_jobs)
 
+    def at(self, hypothesis: float | str) -> "Model":
+        """Return a parameterised model with its hypothesis set to a number or an expression."""
+        return Model(replace(self.chain, recipe=self.chain.recipe.at(hypothesis)))
+
     def card(self) -> dict[str, Any]:
         """Return what the model is and needs, as JSON data."""
         chain, recipe = self.chain, self.chain.recipe

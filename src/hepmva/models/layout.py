@@ -7,7 +7,7 @@ networks that care are told which columns belong together.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from hepmva.errors import HepmvaError
 from hepmva.expressions import Expression, parse
 from hepmva.expressions.nodes import Column
-from hepmva.expressions.values import unpack
+from hepmva.expressions.values import Offsets
 
 Kind = Literal["image", "particles"]
 MOST_ELEMENTS = 2**16
@@ -51,10 +51,10 @@ def elements(whole: Expression, shape: Sequence[int]) -> list[Expression]:
     return [parse(stem + place, aliases) for place in places]
 
 
-def regular_shape(column: Any, name: str) -> tuple[int, ...]:
-    """Return the shape of a column's entry, which must be the same in every event."""
+def regular_shape(levels: Sequence[Offsets], name: str) -> tuple[int, ...]:
+    """Return the shape of an unpacked column's entry, which must be the same in every event."""
     shape = []
-    for offsets in unpack(column, name)[1]:
+    for offsets in levels:
         sizes = np.diff(offsets)
         if len(sizes) == 0 or not 0 < sizes.min() == sizes.max():
             raise HepmvaError(

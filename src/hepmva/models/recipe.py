@@ -17,12 +17,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepmva.errors import HepmvaError
-from hepmva.expressions import Expression, passes
+from hepmva.expressions import Expression, parse, passes
 from hepmva.expressions.evaluation import Chunk
 from hepmva.expressions.operators import is_text
 from hepmva.expressions.values import Collection, Values, shared_collection, without_markers
 from hepmva.models.folds import FoldRule, Folds, Keys, event_keys, input_keys, summed_keys
 from hepmva.models.form import Inputs
+from hepmva.models.layout import regular_shape
 from hepmva.models.rows import Rows
 
 
@@ -81,6 +82,9 @@ class Recipe:
         cut: which events, or objects, the model is meant for.
         missing: markers that count as missing in every column and variable.
         per_object: whether the training rows were objects. `learn` sets it.
+        images: each image's column, followed by its shape. Its pixels are among the variables.
+        event_shape: if training took an array of images or padded lists, the shape of one.
+        hypothesis: the variable that is a parameter of the signal, and not a property of events.
     """
 
     variables: tuple[Variable, ...]
@@ -88,6 +92,9 @@ class Recipe:
     missing: tuple[float, ...] = ()
     folds: FoldRule = field(default_factory=FoldRule)
     per_object: bool | None = None
+    images: tuple[tuple[str | int, ...], ...] = ()
+    event_shape: tuple[int, ...] = ()
+    hypothesis: str | None = None
 
     def __post_init__(self) -> None:
         if not self.variables:
@@ -96,6 +103,20 @@ class Recipe:
     @property
     def names(self) -> list[str]:
         return [variable.name for variable in self.variables]
+
+    def chunk_rows(self, usual: int) -> int:
+        """Return how many events to read at a time: fewer if they have images' many variables."""
+        return min(usual, max(2**24 // len(self.variables), 1))
+
+    def at(self, value: float | str) -> "Recipe":
+        """Return the recipe in which the hypothesis is this number, or this expression."""
+        if self.hypothesis is None:
+            raise HepmvaError("This model has no hypothesis to set.")
+        given = parse(f"{self.hypothesis} := {value}")
+        variables = (
+            replace(v, expression=given) if v.name == given.name else v for v in self.variables
+        )
+        return replace(self, variables=tuple(variables))
 
     def columns(
         self, *others: Expression | None, rename: Mapping[str, str] | None = None
@@ -190,6 +211,11 @@ class Recipe:
         return matrix
 
     def _inputs(self, chunk: Chunk) -> tuple[list[NDArray], Collection | None]:
+        for name, *shape in self.images if chunk.n_events else ():
+            if (found := regular_shape(chunk.column(str(name))[1], str(name))) != tuple(shape):
+                raise HepmvaError(
+                    f"The image {name!r} has shape {found}. Give that of the training: {(*shape,)}."
+                )
         results = [v.expression.values(chunk, self.missing + v.missing) for v in self.variables]
         objects = shared_collection([result.collection for result in results])
         return [

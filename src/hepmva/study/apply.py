@@ -65,6 +65,7 @@ def apply(
     friends: Any = (),
     carry: str | Iterable[str] = (),
     variations: Mapping[str, Renames | None] | Iterable[str] = (),
+    hypothesis: float | str | None = None,
     prefix: str = "",
     out_tree: str = DEFAULT_TREE,
     overwrite: bool = False,
@@ -82,6 +83,7 @@ def apply(
         carry: input columns to copy, by name or by pattern.
         variations: by name, the column to read for each nominal one, such as
             ``{"jesUp": {"Jet_pt": "Jet_pt_jesUp"}}``. A bare name takes every ``<column>_<name>``.
+        hypothesis: for a parameterised model, the value to score at, or a column that holds it.
         prefix: goes before the names of the model's columns, to tell several models apart.
         out_tree: the name of the TTree in a ROOT output.
         overwrite: replace a table that `apply` did not write. Inputs are never replaced.
@@ -93,7 +95,8 @@ def apply(
         raise HepmvaError("Give a model file, or what hepmva.load gave. Save an estimator first.")
     if not re.fullmatch(r"\w*", prefix, re.ASCII):
         raise HepmvaError(f"The prefix {prefix!r} may hold only letters, digits and underscores.")
-    chain = loaded.chain
+    chain = _at_hypothesis(loaded, hypothesis).chain
+    rows_per_chunk = chain.recipe.chunk_rows(rows_per_chunk)
     sources = open_sources(inputs, tree, friends)
     outputs = plan_outputs(out, sources, model_files, overwrite)
     renames = resolve_variations(variations, chain.recipe, sources)
@@ -106,6 +109,18 @@ def apply(
             with table_writer(job.path, out_tree) as write:
                 job.run(write, applied, advance, rows_per_chunk, n_jobs)
     return applied
+
+
+def _at_hypothesis(model: Model, value: float | str | None) -> Model:
+    """A background file's own column of that name would hold 0, and give meaningless scores."""
+    if value is not None:
+        return model.at(value)
+    name = model.chain.recipe.hypothesis
+    if any(v.name == name and v.expression.columns for v in model.chain.recipe.variables):
+        raise HepmvaError(
+            f"This model is parameterised by {name}. Say at which value to score: --hypothesis 500."
+        )
+    return model
 
 
 class _Job:

@@ -34,6 +34,7 @@ _KEYS: dict[str, tuple[str, Any]] = {
     "categorical": ("Variables whose numbers are labels, with no order.", ["channel"]),
     "spectators": ("Shown in the report and kept in scores.parquet, never trained on.", ["mass"]),
     "references": ("Scores that need no training, judged beside the methods.", None),
+    "projections": ('Plots of the inputs in two dimensions: "pca", "autoencoder".', None),
     "missing": ("Values that mean 'missing': a list, or a table by variable.", [-1]),
     "find_missing": ("A lone spike at -99, -999, -9999 or -99999 is missing too.", None),
     "cut": ("Only rows that pass are used.", "pt > 20 && abs(eta) < 2.5"),

@@ -22,6 +22,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from hepmva.models.layout import Block
+
 Floats = NDArray[np.floating]
 Testing = Literal["k-fold", "holdout", "test-sample"]
 
@@ -123,6 +125,7 @@ class Outcome:
 
     Attributes:
         X: ``(n, variables)``. Missing values and markers are NaN, and infinities are kept.
+        blocks: the images and particle lists that the leading variables make up.
         y: class numbers, which index ``classes``; or ``(n, targets)`` true values.
         weights: physical weights, with each sample's scale.
         train_weights: the weights that the methods were given.
@@ -147,6 +150,7 @@ class Outcome:
     train_weights: Floats
     folds: NDArray[np.integer]
     methods: Sequence[TrainedMethod]
+    blocks: Sequence[Block] = ()
     testing: Testing = "k-fold"
     title: str = "hepmva study"
     classes: Sequence[str] = ()

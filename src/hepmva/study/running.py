@@ -14,6 +14,7 @@ from hepmva.study.judging import judge
 from hepmva.study.outcome import Outcome
 from hepmva.study.plan import Plan
 from hepmva.study.preparing import Prepared, prepare
+from hepmva.study.projections import projection_sections
 from hepmva.study.result import Result
 
 HEADING = "Written by hepmva train: the study with every default filled in."
@@ -24,6 +25,7 @@ def run_plan(plan: Plan) -> Result:
     prepared = prepare(plan)
     for name in prepared.estimators:
         check_method(name, prepared)
+    projections = projection_sections(prepared)
     methods, models = [], {}
     for name in prepared.estimators:
         trained, chain = train_method(name, prepared)
@@ -32,7 +34,7 @@ def run_plan(plan: Plan) -> Result:
     study = anchored(prepared.complete_study(), Path.cwd())
     outcome = replace(prepared.data, methods=methods, settings=study_text(study, HEADING))
     with progress.task("Judging"):
-        results = judge(outcome)
+        results = judge(outcome, projections)
     return Result(study, results, models, _score_table(prepared, outcome), outcome)
 
 

@@ -137,6 +137,7 @@ class Study(Settings):
     categorical: Expressions = []
     spectators: Expressions = []
     references: dict[str, Expression] = {}
+    projections: Annotated[list[Literal["pca", "autoencoder"]], BeforeValidator(as_list)] = []
     missing: Annotated[dict[str, Numbers], as_table_of(EVERY_VARIABLE)] = {}
     find_missing: bool = True
     cut: Expression | None = None

@@ -21,6 +21,7 @@ _MOST_EMBEDDED_INPUTS = 64
 class _MLP(SupervisedNetwork):
     hidden_layer_sizes: int | Sequence[int] = field(default=(128, 64), kw_only=False)
     activation: str = "silu"
+    alpha: float = 5.0
     embedding_size: int | str = "auto"
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

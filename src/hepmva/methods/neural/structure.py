@@ -34,6 +34,7 @@ class StructuredInput(Estimator):
     Attributes:
         block_: which columns of the flattened input are the image or the list, if there is one.
         expressions_: by name, the expression that picks each such column from a table's.
+        nesting_: the shapes that a saved model checks its input against.
     """
 
     _block_kind: ClassVar[Kind | None] = None
@@ -56,7 +57,19 @@ class StructuredInput(Estimator):
         self._event_shape: tuple[int, ...] = ()
         if self._block_kind and self.block_ is None:
             self._find_block(X)
+        images = self._nested.items() if self._block_kind == "image" else ()
+        self.nesting_ = {
+            "images": tuple((name, *shape) for name, shape in images),
+            "event_shape": self._event_shape,
+        }
         return super().fit(self._flattened(X), y, sample_weight, groups, variables)
+
+    def check_blocks(self, blocks: Sequence[Block]) -> None:
+        """Raise unless the image or list that it needs is among these, or set by an option."""
+        kind = self._block_kind
+        is_given = any(block.kind == kind for block in blocks) or self._declared_shape()
+        if kind and self._needs_block and not is_given:
+            raise HepmvaError(f"{type(self).__name__} needs {_HOW_TO_GIVE[kind]}.")
 
     def _declared_shape(self) -> Sequence[int] | None:
         """Return the shape that an option gives to a flat matrix's leading columns."""
@@ -67,8 +80,7 @@ class StructuredInput(Estimator):
 
     def _block_columns(self) -> NDArray | None:
         if self.block_ is None:
-            if self._block_kind and self._needs_block:
-                raise HepmvaError(f"{type(self).__name__} needs {_HOW_TO_GIVE[self._block_kind]}.")
+            self.check_blocks(())
             return None
         if self.block_.columns.max() >= self.n_features_in_:
             raise HepmvaError(
@@ -100,7 +112,7 @@ class StructuredInput(Estimator):
         if not names:
             return
         if self._block_kind == "image":
-            self._nested = {name: regular_shape(table[name], name) for name in names}
+            self._nested = {name: regular_shape(levels[name], name) for name in names}
             declared = self._declared_shape()
             shapes = [
                 declared if declared and shape == (math.prod(declared),) else shape
@@ -137,7 +149,7 @@ class StructuredInput(Estimator):
             raise HepmvaError(f"X has no column {name!r}, which training used. Add it.")
         flat, levels = unpack(table[name], name)
         is_image = self._block_kind == "image"
-        if len(levels) != len(shape) or (is_image and regular_shape(table[name], name) != shape):
+        if len(levels) != len(shape) or (is_image and regular_shape(levels, name) != shape):
             wanted = f"an image of shape {shape}" if is_image else "a list of numbers"
             raise HepmvaError(f"Column {name!r} must hold {wanted} for each event.")
         if is_image:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from hepmva import metrics
 from hepmva.pictures import Bars, Curves, Density, Matrix, Picture, Series, Table
 from hepmva.study.judging.histograms import bin_count, is_peaked, plot_edges, shape
+from hepmva.study.judging.nested import block_pictures
 from hepmva.study.judging.results import Finding, Section
 from hepmva.study.judging.tested import scaled_to, thinned
 from hepmva.study.judging.wording import UNDEFINED, counted, listed
@@ -31,7 +32,8 @@ def class_colours(outcome: Outcome) -> dict[int, int]:
 def judge_inputs(outcome: Outcome) -> tuple[dict[str, Any], list[Finding], list[Section]]:
     """Return the figures, findings and sections on the columns that the methods were given."""
     inputs = _Inputs(outcome)
-    columns = dict(zip(outcome.variables, outcome.X.T, strict=True))
+    n_nested = sum(block.columns.size for block in outcome.blocks)
+    columns = dict(zip(outcome.variables[n_nested:], outcome.X.T[n_nested:], strict=True))
     variables = {name: inputs.describe(name, values) for name, values in columns.items()}
     ranked = sorted(variables, key=lambda name: -np.nan_to_num(variables[name][inputs.power]))
     varying = [name for name in ranked if not variables[name]["constant"]]
@@ -49,7 +51,8 @@ def judge_inputs(outcome: Outcome) -> tuple[dict[str, Any], list[Finding], list[
             for name, matrix in matrices.items()
         },
     }
-    shapes = [inputs.distribution(name, columns[name], "Input") for name in drawn]
+    shapes = block_pictures(outcome, inputs.groups)
+    shapes += [inputs.distribution(name, columns[name], "Input") for name in drawn]
     for name, values in list(outcome.spectators.items())[:MOST_DRAWN]:
         shapes.append(inputs.distribution(name, values, "Spectator"))
     text = (
@@ -69,6 +72,7 @@ def judge_inputs(outcome: Outcome) -> tuple[dict[str, Any], list[Finding], list[
             pictures=[*ranking, *matrices.values(), *tables, *_column_tables(outcome)],
         ),
     ]
+    sections = sections if variables else sections[:1]
     return figures, _findings(outcome, variables, constant), sections
 
 

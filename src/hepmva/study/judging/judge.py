@@ -1,5 +1,6 @@
 """Put the parts of the judgement together."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ _JUDGES = {"classification": judge_classification, "regression": judge_regressio
 _MOST_OPEN_METHODS = 3
 
 
-def judge(outcome: Outcome) -> Results:
+def judge(outcome: Outcome, further: Sequence[Section] = ()) -> Results:
     """Return every figure, finding and picture of the report, from out-of-fold scores."""
     tested = tested_rows(outcome)
     performance = _JUDGES[outcome.task](outcome, tested, contenders(outcome, tested))
@@ -61,6 +62,7 @@ def judge(outcome: Outcome) -> Results:
             *method_sections,
             sample_section,
             *input_sections,
+            *further,
             details,
         ],
         figures=figures,

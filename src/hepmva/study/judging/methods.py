@@ -8,7 +8,7 @@ from hepmva.pictures import Bars, Picture, Table
 from hepmva.study.judging.inputs import MOST_DRAWN
 from hepmva.study.judging.results import Section
 from hepmva.study.judging.tested import Contender
-from hepmva.study.judging.wording import counted
+from hepmva.study.judging.wording import counted, listed
 from hepmva.study.outcome import Outcome, TrainedMethod
 
 
@@ -74,7 +74,7 @@ def _notes(method: TrainedMethod) -> list[str]:
     return [
         *method.notes,
         *(
-            note if len(folds) == len(method.fits) else f"Fold {', '.join(folds)}: {note}"
+            note if len(folds) == len(method.fits) else f"Fold {listed(folds)}: {note}"
             for note, folds in folds_of.items()
         ),
     ]

@@ -158,16 +158,17 @@ def overtraining_findings(
     if not flagged:
         return findings
     first = flagged[0]
+    whose = f"its {label}" if len(flagged) == 1 else f"the {label} of {first.name}"
     text = (
         f"Training events are fitted more closely than unseen ones by "
-        f"{listed(one.name for one in flagged)}: the {label} of {first.name} is "
+        f"{listed(one.name for one in flagged)}: {whose} is "
         f"{number(first.figures[f'train_{figure}'])} in training and "
         f"{number(first.figures[figure])} in testing. "
     )
     if outcome.testing == "k-fold":
         text += (
-            "That biases nothing here or in the saved model, because no event is scored by a "
-            "model that trained on it. More events or a simpler model may still do better."
+            "That biases nothing: an out-of-fold score comes from a model that did not train on "
+            "its event. More events or a simpler model may still do better."
         )
         return [*findings, Finding("note", text)]
     text += "The figures here are unbiased, but the training events must stay out of your analysis."

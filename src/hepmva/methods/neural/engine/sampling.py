@@ -11,7 +11,7 @@ from blackjax.mcmc import integrators
 
 from hepmva.methods.neural.blueprint import Blueprint
 from hepmva.methods.neural.engine.losses import Objective, event_losses
-from hepmva.methods.neural.engine.runtime import compiled, find_device
+from hepmva.methods.neural.engine.runtime import Program, find_device
 from hepmva.methods.neural.lessons import Loss, Rows, Singles
 from hepmva.models.form import Floats
 from hepmva.models.network.activations import Array
@@ -42,7 +42,8 @@ class Dynamics:
     def __init__(
         self, blueprint: Blueprint, loss: Loss, rows: Rows, capacity: int, device: str
     ) -> None:
-        self._objective, self._device = Objective(blueprint, loss), find_device(device)
+        self._device = find_device(device)
+        self._follow = Program(_follow, Objective(blueprint, loss), self._device)
         size = capacity if self._device.platform == "gpu" else _CACHED_ROWS
         self._n_blocks = np.int32(-(-len(rows.X) // size))
         n_rows = capacity + -capacity % size
@@ -67,8 +68,7 @@ class Dynamics:
         given = position, momentum, inverse_mass, prior_precisions, noise_precisions, step_size
         numbers = (np.asarray(one, np.float32) for one in given)
         arguments = (self._blocks, self._n_blocks, *numbers, np.int32(n_steps))
-        program = compiled(_follow, self._objective, self._device, *arguments)
-        return Trajectory(*(np.asarray(part, np.float64) for part in program(*arguments)))
+        return Trajectory(*(np.asarray(part, np.float64) for part in self._follow(*arguments)))
 
 
 def diagnose(draws: Floats) -> tuple[Floats, Floats]:
@@ -77,7 +77,7 @@ def diagnose(draws: Floats) -> tuple[Floats, Floats]:
     halves = np.concatenate([draws[:, :half], draws[:, -half:]])
     halves = halves - halves.mean(axis=(0, 1))
     halves = (halves / np.maximum(halves.std(axis=(0, 1)), 1e-300)).astype(np.float32)
-    r_hats, sizes = compiled(_diagnose, None, find_device("cpu"), halves)(halves)
+    r_hats, sizes = Program(_diagnose, None, find_device("cpu"))(halves)
     return np.asarray(r_hats, np.float64), np.asarray(sizes, np.float64)
 
 
@@ -118,7 +118,7 @@ def _follow(
     leapfrog = integrators.velocity_verlet(log_posterior, kinetic_energy)
 
     def step(number: Array, carried: Any) -> Any:
-        # Step 0 has no length. It finds the gradient at the start without a second copy of the code.
+        # Step 0 has no length. It finds the first gradient without a second copy of the code.
         state, first_energy = carried
         state = leapfrog(state, jnp.where(number == 0, 0.0, step_size))
         energy = kinetic_energy(state.momentum) - state.logdensity

@@ -15,7 +15,7 @@ import optax
 from scipy.optimize import minimize
 
 from hepmva.methods.neural.engine.losses import Objective
-from hepmva.methods.neural.engine.runtime import compiled, find_device
+from hepmva.methods.neural.engine.runtime import Program, aligned_empty, find_device
 from hepmva.methods.neural.lessons import Rows, Settings, Singles
 from hepmva.models.network.activations import Array
 
@@ -28,28 +28,27 @@ class Evaluator:
     """The mean loss of some events, and its gradient."""
 
     def __init__(self, objective: Objective, settings: Settings, rows: Rows) -> None:
-        self._objective, self._device = objective, find_device(settings.device)
+        device = find_device(settings.device)
+        self._loss = Program(_loss, objective, device)
+        self._loss_and_gradient = Program(Objective.loss_and_gradient, objective, device)
         self._strength = np.float32(settings.adversary_strength)
         self.total_weight = float(rows.weights.sum(dtype=np.float64))
         # Mixed, since the adversary needs all values of its variable in every block.
         order = np.random.default_rng(0).permutation(len(rows.X))
-        size = settings.batch_size * (16 if self._device.platform == "gpu" else 2)
+        size = settings.batch_size * (16 if device.platform == "gpu" else 2)
         self._blocks = list(_blocks(rows, order, size))
 
     def loss(self, vector: Array) -> float:
-        return sum(map(float, self._results(_loss, vector))) / self.total_weight
+        losses = [self._loss(vector, block, self._strength) for block in self._blocks]
+        return sum(map(float, losses)) / self.total_weight
 
     def loss_and_gradient(self, vector: Array) -> tuple[float, Array]:
         loss, gradient = 0.0, np.zeros(len(vector))
-        for of_block, slopes in self._results(Objective.loss_and_gradient, vector):
+        for block in self._blocks:
+            of_block, slopes = self._loss_and_gradient(vector, block, self._strength)
             loss += float(of_block)
             gradient += np.asarray(slopes)
         return loss / self.total_weight, gradient / self.total_weight
-
-    def _results(self, function: Callable[..., Any], vector: Array) -> Iterator[Any]:
-        example = vector, self._blocks[0], self._strength
-        program = compiled(function, self._objective, self._device, *example)
-        return (program(vector, block, self._strength) for block in self._blocks)
 
 
 class _State(NamedTuple):
@@ -78,8 +77,8 @@ class Descent:
         self, objective: Objective, settings: Settings, rows: Rows, start: Singles, decayed: Singles
     ) -> None:
         self._settings, self._rows = settings, rows
-        self._fixed = objective, settings.solver, settings.momentum
-        self._device = find_device(settings.device)
+        fixed = objective, settings.solver, settings.momentum, settings.average
+        self._descend = Program(_descend, fixed, find_device(settings.device))
         self._total_weight = float(rows.weights.sum(dtype=np.float64))
         self._decay = decayed * np.float32(settings.alpha / self._total_weight)
         self._epoch_steps = -(-len(rows.X) // settings.batch_size)
@@ -106,8 +105,7 @@ class Descent:
         for block in _blocks(self._rows, random.permutation(n_rows), math.prod(shape), batch_size):
             batches = Rows(*(part.reshape(*shape, *part.shape[1:]) for part in block))
             count = min(n_left, self._block_steps)
-            arguments = state, batches, self._steps(count, random)
-            state = compiled(_descend, self._fixed, self._device, *arguments)(*arguments)
+            state = self._descend(state, batches, self._steps(count, random))
             n_left -= count
             self._n_steps += count
         self._state = state
@@ -167,13 +165,11 @@ def _blocks(rows: Rows, order: Array, size: int, unit: int | None = None) -> Ite
     """Yield ``size`` rows at a time. The last ones are made up to a ``unit`` with weight zero."""
     for start in range(0, len(order), size):
         chosen = order[start : start + size]
-        if len(chosen) == size:
-            yield rows.take(chosen)
-            continue
-        block = Rows(*(np.empty((size, *part.shape[1:]), np.float32) for part in rows))
+        block = Rows(*(aligned_empty(size, *part.shape[1:]) for part in rows))
         n_used = len(chosen) + -len(chosen) % (unit or size)
-        for target, part in zip(block, rows.take(chosen), strict=True):
-            target[: len(chosen)], target[len(chosen) : n_used] = part, 0
+        for target, part in zip(block, rows, strict=True):
+            part.take(chosen, axis=0, out=target[: len(chosen)], mode="clip")  # Unbuffered.
+            target[len(chosen) : n_used] = 0
         yield block
 
 
@@ -182,7 +178,7 @@ def _loss(objective: Objective, vector: Array, rows: Rows, strength: Array) -> A
 
 
 def _descend(fixed: Any, state: _State, batches: Rows, steps: _Steps) -> _State:
-    objective, solver, momentum = fixed
+    objective, solver, momentum, averages = fixed
     rule = optax.scale_by_adam() if solver == "adam" else optax.trace(momentum, nesterov=True)
 
     def step(number: Array, state: _State) -> _State:
@@ -196,7 +192,9 @@ def _descend(fixed: Any, state: _State, batches: Rows, steps: _Steps) -> _State:
         gradient = gradient * steps.per_weight + steps.decay * state.vector
         direction, moments = rule.update(gradient, state.moments)
         vector = state.vector - pick(steps.rates) * direction
-        average = state.average + pick(steps.averaging) * (vector - state.average)
+        average = state.average
+        if averages:
+            average += pick(steps.averaging) * (vector - average)
         return _State(vector, average, moments, state.summed_loss + loss)
 
     return jax.lax.fori_loop(jnp.int32(0), steps.count, step, state)
