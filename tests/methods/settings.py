@@ -37,6 +37,9 @@ QUICK = {
     "BaggingRegressor": {"n_estimators": 20},
     "AdaBoostClassifier": {"n_estimators": 20},
     "AdaBoostRegressor": {"n_estimators": 20},
+    "RuleFitClassifier": {"n_estimators": 8},
+    "RuleFitRegressor": {"n_estimators": 8},
+    "PredictiveClusteringRules": {"min_samples_leaf": 0.04},
 }
 
 # By class: the name of a scikit-learn check or of a test in test_common.py, and why it cannot hold.

@@ -25,6 +25,8 @@ METHODS = {
     "bagging": Method("trees.ensembles.bagging", "BaggingClassifier", "BaggingRegressor"),
     "adaboost": Method("trees.ensembles.adaboost", "AdaBoostClassifier", "AdaBoostRegressor"),
     "pct": Method("trees.single.clustering", None, *["PredictiveClusteringTree"] * 2),
+    "pcr": Method("trees.rules.clustering", regression="PredictiveClusteringRules"),
+    "rulefit": Method("trees.rules.rulefit", "RuleFitClassifier", "RuleFitRegressor"),
     "fisher": Method("linear.fisher", "FisherDiscriminant"),
     "qda": Method("linear.quadratic", "QuadraticDiscriminant"),
     "linear": Method("linear.regression", "LogisticRegression", "LinearRegression"),

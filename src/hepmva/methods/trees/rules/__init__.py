@@ -1,0 +1,1 @@
+"""Models that are lists of readable rules: RuleFit and predictive clustering rules."""
