@@ -7,7 +7,8 @@ import pytest
 import uproot
 
 from hepmva import HepmvaError
-from hepmva.demos import DEMOS, demo_study
+from hepmva.demos import demo_study
+from hepmva.metrics import roc_auc
 
 
 def read(folder, name, tree="Events"):
@@ -64,3 +65,42 @@ def test_showers_have_four_correlated_inputs_and_targets(tmp_path):
     for names in ("abcdefghijklmn", "ABCDEFGHIJKLMN"):
         correlations = np.abs(np.corrcoef([events[name] for name in names]) - np.eye(14))
         assert (correlations.max(axis=1) > 0.85).tolist() == [True] * 4 + [False] * 10
+
+
+def test_hzz4l_yields_follow_from_the_cross_sections(tmp_path):
+    result = demo_study("hzz4l", tmp_path).run()
+    outcome, methods = result.outcome, result.figures["methods"]
+    for tree in ("Signal", "Background"):
+        events, runs = read(tmp_path, "hzz4l", tree), read(tmp_path, "hzz4l", f"{tree}Runs")
+        kept = (abs(events["m4l"] - 125) < 10) & (events["Z2_mass"] > 12)
+        share = (events["genWeight"] * events["recoWeight"])[kept].sum() / runs["genEventSumw"][0]
+        found = outcome.weights[outcome.y == outcome.classes.index(tree.lower())].sum()
+        assert found == pytest.approx(140 * runs["crossSection"][0] * share, rel=1e-3)
+    assert 0.75 < methods["fisher"]["auc"] < methods["bdt"]["auc"] - 0.02 < 0.85
+
+
+def test_gaussians_come_near_the_optimum(tmp_path):
+    outcome = demo_study("gaussians", tmp_path).run().outcome
+    optimum = roc_auc(outcome.y, outcome.references[0].scores)
+    gaps = {method.name: optimum - roc_auc(outcome.y, method.scores) for method in outcome.methods}
+    assert abs(gaps["qda"]) < 0.001
+    assert gaps["bdt"] < 0.01
+    assert gaps["fisher"] == max(gaps.values())
+
+
+def test_calorimeter_correction_removes_the_bias_and_narrows_the_response(tmp_path):
+    outcome = demo_study("calorimeter", tmp_path).run().outcome
+    before = outcome.targets[0].baseline / outcome.y[:, 0]
+    after = outcome.methods[0].scores / outcome.y[:, 0]
+    assert before.mean() < 0.8
+    assert after.mean() == pytest.approx(1, abs=0.01)
+    assert after.std() < 0.6 * before.std() / before.mean()
+
+
+def test_showers_joint_model_matches_the_separate_ones(tmp_path):
+    outcome = demo_study("showers", tmp_path).run().outcome
+    errors = {
+        method.name: np.mean((method.scores - outcome.y).std(axis=0) / outcome.y.std(axis=0))
+        for method in outcome.methods
+    }
+    assert errors["joint"] < 1.01 * errors["separate"] < errors["pct"] < 0.8

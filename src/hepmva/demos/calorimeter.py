@@ -52,7 +52,8 @@ def study(path: Path) -> Study:
             f"last_layer := layer[{N_LAYERS - 1}] / raw_sum",
         ],
         spectators=["em_share"],
-        methods={"bdt": {"loss": "relative"}},
+        folds=3,
+        methods={"bdt": {"loss": "relative", "max_depth": 4, "n_estimators": 500}},
     )
 
 

@@ -36,5 +36,6 @@ def study(path: Path) -> Study:
         event="event",
         variables=VARIABLES,
         references={"exact optimum": "optimum"},
-        methods=["bdt", "fisher"],
+        methods=["bdt", "adaboost", "forest", "tree", "qda", "fisher"],
+        folds=3,
     )

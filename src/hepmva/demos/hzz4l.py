@@ -37,7 +37,7 @@ def study(path: Path) -> Study:
             "jet_pt := Jet_pt[0]",  # Missing in events without a jet.
         ],
         spectators=["m4l"],
-        methods=["bdt", "fisher"],
+        methods={"bdt": {"max_depth": 3}, "fisher": {}},
     )
 
 

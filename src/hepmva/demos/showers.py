@@ -15,6 +15,7 @@ N_EVENTS = 6000
 INPUTS = list("abcdefghijklmn")
 TARGETS = [name.upper() for name in INPUTS]
 N_CORRELATED = 4
+BOOSTING = {"method": "bdt", "n_estimators": 200, "max_depth": 3, "learning_rate": 0.1}
 
 
 def write_input(path: Path) -> None:
@@ -38,8 +39,8 @@ def study(path: Path) -> Study:
         variables=INPUTS,
         folds=3,
         methods={
-            "joint": {"method": "bdt", "multi_target": "joint"},
-            "separate": {"method": "bdt", "multi_target": "separate"},
+            "joint": BOOSTING | {"multi_target": "joint"},
+            "separate": BOOSTING | {"multi_target": "separate"},
             "pct": {},
         },
     )
