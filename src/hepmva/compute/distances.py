@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from hepmva.compute.jit import part
-from hepmva.compute.simd import Vector, full, load, where
+from hepmva.compute.jit import intrinsic, part
+from hepmva.compute.simd import Vector, full, load, multiply_add, where
 
 Singles = NDArray[np.float32]
 
@@ -36,19 +34,6 @@ def in_lanes(rows: NDArray[np.floating], padding: float) -> Singles:
     bundles = memory[start : start + padded.size].reshape(-1, rows.shape[1], LANES)
     bundles[:] = padded.reshape(-1, LANES, rows.shape[1]).transpose(0, 2, 1)
     return bundles
-
-
-@intrinsic
-def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
-    """Return ``left * right + addend`` for float32 vectors, rounded once."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = arguments[0].type
-        kind = ir.FunctionType(vector, [vector] * 3)
-        fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fma.v{left.width}f32")
-        return builder.call(fused, arguments)
-
-    return left(left, right, addend), emit
 
 
 @part

@@ -128,9 +128,9 @@ def _tilted(points: Singles, weights: Floats, signed: Floats) -> Floats:
 def _cancel_nearest(points: Singles, weights: Floats) -> None:
     positives = np.flatnonzero(weights > 0)
     columns = np.empty((points.shape[1], len(positives)), np.float32)
-    for place, row in enumerate(positives):
+    for place in range(len(positives)):
         for column in range(points.shape[1]):
-            columns[column, place] = points[row, column]
+            columns[column, place] = points[positives[place], column]
     spent = np.zeros(len(positives), np.float32)  # Infinite once a positive weight is used up.
     distances = np.empty(len(positives), np.float32)
     n_left = len(positives)
