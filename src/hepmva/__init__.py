@@ -11,7 +11,7 @@ from hepmva.methods.registry import ESTIMATOR_MODULES
 
 __version__ = "0.1.0"
 
-_SUBPACKAGES = ("metrics",)
+_SUBPACKAGES = ("jets", "metrics",)
 _MODULE_OF = ESTIMATOR_MODULES | {
     "HepmvaError": "hepmva.errors",
     "Model": "hepmva.deploy",
