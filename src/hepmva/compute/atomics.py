@@ -7,12 +7,11 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from hepmva.compute.jit import part
+from hepmva.compute.jit import intrinsic, part
 from hepmva.compute.simd import address
 
-_SPINS_BEFORE_YIELDING = 1000
+_SPINS_BEFORE_YIELDING = 4000
 
 
 @intrinsic

@@ -13,12 +13,19 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import entrypoints
 from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SOURCE_ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (hepmva[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+# numba would load its extensions on the first call, outside its lock, where threads race.
+entrypoints.init_all()
+
+# For type checkers: numba describes an intrinsic by its definition, not by its calls.
+intrinsic: Callable[..., Any] = numba.extending.intrinsic
 
 
 def kernel(function: Function) -> Function:
@@ -43,6 +50,15 @@ def part(function: Function) -> Function:
     """Compile a piece of a lean kernel into it. Python cannot call it, so it compiles faster."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(Function, numba.njit(forceinline=True, error_model="numpy", **options)(function))
+
+
+def spliced(function: Function) -> Function:
+    """Paste a piece into its caller before compiling.
+
+    numba optimises each function together with all that it calls, so a piece that calls large
+    kernels would otherwise have them compiled once more.
+    """
+    return cast(Function, numba.njit(inline="always")(function))
 
 
 def _cached(function: Function, **options: bool) -> Function:

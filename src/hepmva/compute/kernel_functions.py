@@ -7,13 +7,10 @@ on the other rows nor on the CPU. Fitted coefficients can be large and cancel, h
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from hepmva.compute.jit import inline, kernel
-from hepmva.compute.simd import full, load, store, where
+from hepmva.compute.simd import full, load, multiply_add, store, where
 
 Floats = NDArray[np.float64]
 
@@ -81,7 +78,7 @@ def _fill_sums(
             found = _values(degree, offset, columns, points, point)
             for output in range(n_outputs):
                 factor = full(_LANES, coefficients[point, output])
-                total = _multiply_add(found, factor, load(totals, output * _LANES, _LANES))
+                total = multiply_add(found, factor, load(totals, output * _LANES, _LANES))
                 store(totals, output * _LANES, total)
         for lane in range(min(_LANES, len(rows) - first)):
             for output in range(n_outputs):
@@ -95,8 +92,8 @@ def _fill_squared_norms(triangle: Floats, values: Floats, norms: Floats) -> None
         total = full(_LANES, 0.0)
         for point in range(line, len(triangle)):
             factor = full(_LANES, triangle[line, np.uint64(point)])
-            total = _multiply_add(load(values, point * _LANES, _LANES), factor, total)
-        squares = _multiply_add(total, total, squares)
+            total = multiply_add(load(values, point * _LANES, _LANES), factor, total)
+        squares = multiply_add(total, total, squares)
     store(norms, 0, squares)
 
 
@@ -113,11 +110,11 @@ def _values(degree: int, offset: float, columns: Floats, points: Floats, point: 
     if degree == 0:
         for column in range(len(columns)):
             gap = load(columns, column * _LANES, _LANES) - points[point, column]
-            total = _multiply_add(gap, gap, total)
+            total = multiply_add(gap, gap, total)
         return _decay(total)
     for column in range(len(columns)):
         factor = full(_LANES, points[point, column])
-        total = _multiply_add(load(columns, column * _LANES, _LANES), factor, total)
+        total = multiply_add(load(columns, column * _LANES, _LANES), factor, total)
     power = base = total + offset
     for _ in range(degree - 1):
         power = power * base
@@ -130,19 +127,7 @@ def _decay(exponents: Any) -> Any:
     x = where(exponents > _NEGLIGIBLE, _NEGLIGIBLE, exponents) * (-1 / 64)
     value = full(_LANES, 1 / 5040)
     for coefficient in (1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
-        value = _multiply_add(value, x, full(_LANES, coefficient))
+        value = multiply_add(value, x, full(_LANES, coefficient))
     for _ in range(6):
         value = value * value
     return value
-
-
-@intrinsic
-def _multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
-    """Return ``left * right + addend`` for float64 vectors, rounded once."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(arguments[0].type, [arguments[0].type] * 3)
-        fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fma.v{left.width}f64")
-        return builder.call(fused, arguments)
-
-    return left(left, right, addend), emit

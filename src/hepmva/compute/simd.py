@@ -12,7 +12,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+from hepmva.compute.jit import intrinsic
 
 _INT32 = ir.IntType(32)
 
@@ -96,6 +98,18 @@ def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
         return builder.select(arguments[0], value, arguments[2])
 
     return other(mask, chosen, other), emit
+
+
+@intrinsic
+def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    """Return ``left * right + addend`` for vectors of floats, rounded once."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(arguments[0].type, [arguments[0].type] * 3)
+        name = f"llvm.fma.v{left.width}f{left.dtype.bitwidth}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+    return left(left, right, addend), emit
 
 
 @intrinsic

@@ -25,7 +25,8 @@ from hepmva.models.byte_trees import (
 from hepmva.models.form import Floats, Inputs
 
 _FEWEST_ROWS_FOR_BLOCKS = 32
-_WALK_BLOCK = 4096  # Many events per tree, since a deep tree must be fetched from memory.
+_LEVELS_BETWEEN_SWEEPS = 3  # A sweep sets aside the events that have reached a leaf.
+_WALK_BLOCK = 2048  # Many events per tree, since a deep tree must be fetched from memory.
 _NODE = np.dtype(
     [("threshold", "f8"), ("child", "u4"), ("feature", "u4"), ("set", "i4"), ("missing_right", "?"),
      ("is_split", "?")],
@@ -35,6 +36,7 @@ _NODE = np.dtype(
 
 class _Walk(NamedTuple):
     nodes: NDArray
+    leaf_numbers: NDArray[np.int32]
     set_starts: NDArray[np.int32]
     categories: Floats
 
@@ -66,7 +68,7 @@ class ForestScorer:
             _add_by_bytes(X, start, stop, plan, table, forest.outputs, codes, slots, margins)
 
         def by_walking(start: int, stop: int) -> None:
-            scratch = np.empty((2, min(stop - start, _WALK_BLOCK)), np.uint32)
+            scratch = np.empty((3, min(stop - start, _WALK_BLOCK)), np.uint32)
             trees = forest.roots, forest.outputs, self._values
             _add_by_walking(X, start, stop, walk, *trees, scratch, margins)
 
@@ -80,7 +82,7 @@ class ForestScorer:
         return np.ascontiguousarray(margins.T)
 
     def leaves(self, X: Inputs, tree: int) -> NDArray[np.uint32]:
-        leaves, pending = np.empty(len(X), np.uint32), np.empty(len(X), np.uint32)
+        leaves, pending = np.empty(len(X), np.uint32), np.empty((2, len(X)), np.uint32)
         _find_leaves(X, 0, self._walk, int(self._forest.roots[tree]), leaves, pending)
         return leaves
 
@@ -88,10 +90,14 @@ class ForestScorer:
     def _walk(self) -> _Walk:
         forest = self._forest
         nodes = np.empty(len(forest.feature), _NODE)
-        nodes["threshold"], nodes["child"] = forest.threshold, forest.child
-        nodes["feature"], nodes["is_split"] = forest.feature, forest.feature >= 0
-        nodes["set"], nodes["missing_right"] = forest.category_set, ~forest.missing_left
-        return _Walk(nodes, forest.set_starts, forest.categories)
+        nodes["is_split"] = is_split = forest.feature >= 0
+        # A leaf sends every event left, to itself, so a walk need not look where it is.
+        nodes["threshold"] = np.where(is_split, forest.threshold, np.inf)
+        nodes["child"] = np.where(is_split, forest.child, np.arange(len(nodes)))
+        nodes["feature"] = np.maximum(forest.feature, 0)
+        nodes["set"] = np.where(is_split, forest.category_set, -1)
+        nodes["missing_right"] = is_split & ~forest.missing_left
+        return _Walk(nodes, forest.child, forest.set_starts, forest.categories)
 
     @cached_property
     def _byte_plan(self) -> tuple[_BytePlan, dict[np.dtype, Inputs]]:
@@ -114,7 +120,7 @@ class ForestScorer:
         steps = np.empty(first_steps[-1], STEP)
         leaf_of_slot = np.empty(len(steps) + len(forest.roots), np.int64)
         slots = np.zeros(len(is_split), np.int64)
-        _plan_steps(self._walk.nodes, forest.roots, columns, cuts, slots, steps, leaf_of_slot)
+        _plan_steps(self._walk, forest.roots, columns, cuts, slots, steps, leaf_of_slot)
         plan = _BytePlan(
             np.array(features, np.int64), steps, first_steps, self._values[leaf_of_slot]
         )
@@ -124,7 +130,7 @@ class ForestScorer:
 
 @lean_kernel
 def _plan_steps(
-    nodes: NDArray,
+    walk: _Walk,
     roots: NDArray,
     columns: NDArray,
     cuts: NDArray,
@@ -132,7 +138,7 @@ def _plan_steps(
     steps: NDArray,
     leaf_of_slot: NDArray,
 ) -> None:
-    n_steps = 0
+    nodes, n_steps = walk.nodes, 0
     for tree in range(len(roots)):
         first_step = n_steps
         for index in range(roots[tree], roots[tree + 1] if tree + 1 < len(roots) else len(nodes)):
@@ -142,7 +148,7 @@ def _plan_steps(
                 n_steps += 1
                 slots[node.child], slots[node.child + 1] = slot, n_steps - first_step
             else:
-                leaf_of_slot[first_step + tree + slot] = node.child
+                leaf_of_slot[first_step + tree + slot] = walk.leaf_numbers[index]
 
 
 @lean_kernel
@@ -182,7 +188,7 @@ def _add_by_walking(
     for block in range(start, stop, _WALK_BLOCK):
         leaves = scratch[0, : min(_WALK_BLOCK, stop - block)]
         for tree in range(len(roots)):
-            _find_leaves(X, block, walk, np.int64(roots[tree]), leaves, scratch[1])
+            _find_leaves(X, block, walk, np.int64(roots[tree]), leaves, scratch[1:])
             add_leaf_values(leaves, values, margins[outputs[tree] :], block)
 
 
@@ -191,27 +197,34 @@ def _find_leaves(
     X: Inputs, start: int, walk: _Walk, root: int, leaves: NDArray, pending: NDArray
 ) -> None:
     """Move all events down one level at a time, so that their memory reads overlap."""
-    nodes, rows = walk.nodes, X[start:]
+    nodes, rows, events, places = walk.nodes, X[start:], pending[0], pending[1]
     for event in range(len(leaves)):
-        leaves[event], pending[event] = root, event
-    n_pending = len(leaves) if nodes[root].is_split else 0
+        events[event], places[event] = event, root
+    n_pending = len(leaves)
     while n_pending:
+        for _ in range(_LEVELS_BETWEEN_SWEEPS):
+            if len(walk.set_starts) > 1:
+                _descend(rows, walk, events[:n_pending], places, True)
+            else:
+                _descend(rows, walk, events[:n_pending], places, False)
         n_left = np.uint64(0)
         for position in range(n_pending):
-            event = pending[position]
-            node = nodes[leaves[event]]
-            value = rows[event, node.feature]
-            if node.set < 0:
-                goes_right = (value > node.threshold) | ((value != value) & node.missing_right)
-            else:
-                is_outside = not _in_set(value, walk, node.set)
-                goes_right = is_outside & ((value == value) | node.missing_right)
-            leaves[event] = child = np.uint32(node.child + np.uint32(goes_right))
-            pending[n_left] = event
-            n_left += np.uint64(nodes[child].is_split)
+            event, place = events[position], places[position]
+            leaves[event] = walk.leaf_numbers[place]
+            events[n_left], places[n_left] = event, place
+            n_left += np.uint64(nodes[place].is_split)
         n_pending = np.int64(n_left)
-    for event in range(len(leaves)):
-        leaves[event] = nodes[leaves[event]].child
+
+
+@part
+def _descend(rows: Inputs, walk: _Walk, events: NDArray, places: NDArray, has_sets: bool) -> None:
+    for position in range(len(events)):
+        node = walk.nodes[places[position]]
+        value = rows[events[position], node.feature]
+        is_outside = not value <= node.threshold
+        if has_sets and node.set >= 0:
+            is_outside = not _in_set(value, walk, node.set)
+        places[position] = node.child + (is_outside & ((value == value) | node.missing_right))
 
 
 @part

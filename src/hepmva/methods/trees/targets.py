@@ -34,12 +34,14 @@ class Targets:
     """What a tree's leaves should average: class indicators, or standardised numbers.
 
     Attributes:
-        values: ``(n_outputs, n_rows)``, NaN where missing. Two classes need one output.
+        exact: ``(n_outputs, n_rows)``, NaN where missing. Two classes need one output.
+        values: the same, standardised.
         offset, scale: a leaf's prediction is ``offset + scale * mean``.
         outcomes: per row, a number that only rows with equal targets share.
         link: how the predictions become the score.
     """
 
+    exact: NDArray
     values: NDArray[np.float32]
     offset: Floats
     scale: Floats
@@ -51,14 +53,15 @@ class Targets:
         outputs = np.arange(n_classes == 2, n_classes)
         indicators = (labels == outputs[:, None]).astype(np.float32)
         ones = np.ones(len(outputs))
-        return cls(indicators, 0 * ones, ones, labels.astype(np.int32), "shares")
+        return cls(indicators, indicators, 0 * ones, ones, labels.astype(np.int32), "shares")
 
     @classmethod
-    def of_numbers(cls, numbers: Floats, weights: Floats, link: str = "identity") -> Self:
+    def of_numbers(cls, numbers: Floats, weights: Floats) -> Self:
         offset, scale = centre_and_width(numbers, weights)
         values = (numbers - offset) / scale
         outcomes = (hash_rows(values) >> np.uint64(33)).astype(np.int32)
-        return cls(np.ascontiguousarray(values.T, np.float32), offset, scale, outcomes, link)
+        by_output = np.ascontiguousarray(values.T, np.float32)
+        return cls(numbers.T, by_output, offset, scale, outcomes, "identity")
 
     @classmethod
     def of(cls, events: Events) -> Self:

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from hepmva.methods.trees.boosting.losses import Loss
 from hepmva.methods.trees.engine import Bins, Grower, Rules, Tree
-from hepmva.models.form import Floats
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class Plan:
     rate: float
     subsample: float
     joint: bool  # One tree with a value per output each round, or one tree per output.
-    sizes: Floats | None  # The weights that leaf sizes are counted from, unless all are equal.
+    sizes: NDArray | None  # The weights that leaf sizes are counted from, unless all are equal.
     monotone: NDArray[np.int8] | None
     seed: int
 

@@ -14,7 +14,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from hepmva import progress
 from hepmva.errors import HepmvaError, suggest
 from hepmva.methods.base import Classifier, Regressor
-from hepmva.methods.events import Events
+from hepmva.methods.events import Events, effective_size
 from hepmva.methods.trees import options
 from hepmva.methods.trees.boosting import losses
 from hepmva.methods.trees.boosting.booster import Plan
@@ -31,6 +31,7 @@ from hepmva.pictures import Curves, Picture, Series
 _AUTO = StrOptions({"auto"})
 _OPEN_FRACTION = Interval(Real, 0, 1, closed="neither")
 _FEWEST_EVENTS_TO_VALIDATE = 50
+_NEARLY_EQUAL = 0.7  # Effective events per row.
 
 
 class _GradientBoosting(options.TreeMethod):
@@ -142,19 +143,22 @@ class _GradientBoosting(options.TreeMethod):
         if self.max_leaf_nodes and _is_auto(self.max_depth):
             depth = None
         n_random_cuts = 2 if n_events < 5000 else 4 if n_events < LARGE_SAMPLE else 32
-        unequal = options.are_unequal(events.weights)
-        sizes = loss.size_weights() if unequal else events.weights
+        sizes = loss.size_weights() if options.are_unequal(events.weights) else events.weights
         leaf_size = self.min_samples_leaf or options.default_leaf_size(
             sizes, 10 if automatic else 30
         )
+        # Where weights vary little, one Σw² / Σw serves all leaves, which halves the histograms.
+        size_varies = sizes.min() < 0 or effective_size(sizes) < _NEARLY_EQUAL * n_events
+        per_leaf = size_varies or leaf_size != 1
+        dispersion = 1 if per_leaf else sizes.sum() / effective_size(sizes)
         rules = Rules(
             max_depth=options.limit(depth),
             max_leaves=options.limit(self.max_leaf_nodes),
             min_leaf_events=options.event_count(leaf_size, sizes),
-            min_leaf_hessian=self.min_child_weight,
+            min_leaf_hessian=self.min_child_weight * dispersion,
             min_gain=1e-12,
             l1=self.l1_regularization,
-            l2=self.l2_regularization,
+            l2=self.l2_regularization * dispersion,
             n_candidates=options.candidate_count(chosen("max_features", 0.5, 1.0), n_features),
             n_random_cuts=n_random_cuts * (chosen("splitter", "random", "best") == "random"),
         )
@@ -163,7 +167,7 @@ class _GradientBoosting(options.TreeMethod):
             rate=chosen("learning_rate", 0.1, float(np.clip(10 / n_rounds, 0.02, 0.3))),
             subsample=self.subsample,
             joint=chosen("multi_target", "joint", "separate") == "joint",
-            sizes=sizes if unequal or leaf_size != 1 else None,
+            sizes=sizes if per_leaf else None,
             monotone=self._directions(events, len(loss.start)),
             seed=self._seed(),
         )

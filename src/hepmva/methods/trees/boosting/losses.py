@@ -67,7 +67,7 @@ class Loss(ABC):
     def per_event(self, margins: Singles, rows: NDArray) -> NDArray:
         """Return the unweighted loss of ``rows``, whose margins are given."""
 
-    def size_weights(self) -> Floats:
+    def size_weights(self) -> NDArray:
         """Return the weights from which a leaf's effective size is counted."""
         return self.weights
 
@@ -110,10 +110,10 @@ class LogLoss(Loss):
         ceiling = _LARGEST_LOG_LOSS_IF_NEGATIVE - np.log(self._priors.min())
         return np.where((losses > ceiling) & (self.weights[rows] < 0), ceiling, losses)
 
-    def size_weights(self) -> Floats:
+    def size_weights(self) -> NDArray:
         """Weigh events as their first pulls do, so that a class of tiny weights still counts."""
         pulls = 1 - self._priors
-        return self.weights * (pulls / pulls.mean())[self._labels]
+        return (self.weights * (pulls / pulls.mean())[self._labels]).astype(np.float32)
 
 
 class SquaredError(Loss):
@@ -202,7 +202,8 @@ class HuberLoss(SquaredError):
     def _fill(self, margins: Singles, terms: Singles, start: int, stop: int) -> None:
         residuals = self._targets[:, start:stop] - margins[:, start:stop]
         # The curvature of the parabola that touches the loss: a full step never overshoots.
-        curvatures = self._delta / np.maximum(np.abs(residuals), self._delta)
+        # It is scaled to about 1 for a typical residual, so that penalties keep their meaning.
+        curvatures = np.maximum(self._delta, 1) / np.maximum(np.abs(residuals), self._delta)
         _write_terms(residuals * curvatures, curvatures, self.weights, terms, slice(start, stop))
 
     def _of_residuals(self, residuals: Singles) -> NDArray:

@@ -11,6 +11,7 @@ from hepmva.methods.trees.engine import Bins
 MOST_ROUNDS = 2000
 LARGE_SAMPLE = 150_000  # From here on one run with a holdout is as good as a search.
 _N_FOLDS = 5
+_NEGLIGIBLE = 1e-3  # The last trees, which gain less than this share of the loss, are left out.
 _SHALLOW_DEPTHS = (3, 1)
 
 
@@ -46,9 +47,11 @@ def search_and_boost(
             break
         best = shallow
 
-    slowing = 2 if "learning_rate" in free and best.best_round <= MOST_ROUNDS // 4 else 1
+    good_enough = best.best_loss + _NEGLIGIBLE * abs(best.best_loss)
+    needed = min(n for n, value in best.validation_loss.items() if not value > good_enough)
+    slowing = 2 if "learning_rate" in free and needed <= MOST_ROUNDS // 4 else 1
     # The trials saw only four fifths of the events, which support fewer trees.
-    n_rounds = min(round(1.1 * slowing * best.best_round), MOST_ROUNDS)
+    n_rounds = min(round(1.1 * slowing * needed), MOST_ROUNDS)
     final = boost(bins, loss, replace(best.plan, rate=plan.rate / slowing), n_rounds, n_jobs)
     final.training_loss = {slowing * n: value for n, value in best.training_loss.items()}
     final.validation_loss = {slowing * n: value for n, value in best.validation_loss.items()}

@@ -95,8 +95,8 @@ def _quantile_edges(column: Inputs, max_bins: int) -> Floats:
 
 def _even_subset(starts: NDArray, n_values: int, n_bins: int) -> NDArray:
     """Pick bin starts that share the rows evenly. A spike, such as 0, uses up just one bin."""
-    if len(starts) == n_values - 1:
-        return np.arange(1, n_bins) * n_values // n_bins
+    if n_values - len(starts) < n_values / n_bins:  # Too few ties for a spike.
+        return starts[np.arange(1, n_bins) * (len(starts) + 1) // n_bins - 1]
     counts = np.diff(starts, prepend=0, append=n_values)
     spikes = counts * n_bins > n_values
     share = counts[~spikes].sum() / max(1, n_bins - spikes.sum())

@@ -1,7 +1,8 @@
 """The gain of every cut on one feature, from running sums over its bins.
 
 Cut j sends ``running[j] - moved`` left, where ``moved`` is zero or the missing values' sums.
-`any_gains` is the definition. The other two are vectorised forms of its commonest cases.
+`any_gains` is the definition. The others are vectorised forms of its commonest cases. They measure
+each side's pull from the parent's value, since pull² / hessian itself would cancel in float32.
 """
 
 import numpy as np
@@ -115,39 +116,47 @@ def any_gains(
 
 
 @part
-def _side_gain(pull: float, hessian: float, penalty: float, parent_value: float) -> float:
-    """Measure from the parent's value: pull² / hessian itself would cancel in float32."""
-    curvature = hessian + penalty
-    residual = pull - parent_value * curvature
-    return residual * residual / curvature - parent_value * parent_value * penalty
+def paired_gains(running: NDArray, moved: NDArray, objective: Objective, gains: NDArray) -> None:
+    """Fill ``gains`` for one output, equal weights and the L2 penalty, in the lanes' own units."""
+    rules, _, units = objective
+    end = 2 * (len(gains) - 1)
+    all_pulls, all_hessians = running[end], running[end + 1]
+    moved_pulls, moved_hessians = moved[0], moved[1]
+    least = max(rules.min_leaf_events, rules.min_leaf_hessian) / units[1]
+    too_little = np.int32(min(max(np.ceil(least) - 1, 0), 2**31 - 1))
+    penalty, scale = f32(rules.l2) / units[1], units[0] / units[1] * units[0]
+    value = f32(all_pulls) / (f32(all_hessians) + penalty)
+    both_residuals = -value * penalty
+    for cut in range(len(gains)):
+        left = np.int32(running[2 * cut + 1] - moved_hessians)
+        right = np.int32(all_hessians - left)
+        curvature = f32(left) + penalty
+        residual = f32(np.int32(running[2 * cut] - moved_pulls)) - value * curvature
+        other = both_residuals - residual
+        gain = residual * residual / curvature + other * other / (f32(right) + penalty)
+        gain = max(gain + value * both_residuals, f32(0)) * scale
+        gains[cut] = gain if min(left, right) > too_little else f32(NO_GAIN)
 
 
 @part
-def single_gains(
-    running: NDArray, moved: NDArray, objective: Objective, n_lanes: int, gains: NDArray
-) -> None:
-    """Fill ``gains`` for one output and the L2 penalty. ``n_lanes`` is a constant, 2 or 4."""
+def weighted_gains(running: NDArray, moved: NDArray, objective: Objective, gains: NDArray) -> None:
+    """Fill ``gains`` for one output, any weights and the L2 penalty."""
     rules, _, units = objective
-    weight, square = (2, 3) if n_lanes == 4 else (1, 1)
-    total = running[(len(gains) - 1) * n_lanes :]
-    totals = total[0], total[1], total[weight], total[square]
-    shifts = moved[0], moved[1], moved[weight], moved[square]
-    scales = units[0], units[1], units[weight], units[square]
-    whole = _scaled(totals, (0, 0, 0, 0), scales)
-    penalty = _penalty(whole[2], whole[3], rules)
-    value = whole[0] / (whole[1] + penalty)
-    offset = value * value * penalty
+    lanes, start = (0, 1, 2, 3), np.int64(0)
+    totals = _picked(running, 4 * (len(gains) - 1), lanes)
+    shifts, scales = _picked(moved, start, lanes), _picked(units, start, lanes)
+    pull, hessian, weight, square = _scaled(totals, (0, 0, 0, 0), scales)
+    whole_penalty = _penalty(weight, square, rules)
+    value = pull / (hessian + whole_penalty)
     for cut in range(len(gains)):
-        at = cut * n_lanes
-        upto = running[at], running[at + 1], running[at + weight], running[at + square]
-        left = _scaled(upto, shifts, scales)
-        right = _scaled(_added(totals, shifts), upto, scales)
-        gain = offset
-        allowed = True
-        for side in (left, right):
-            side_penalty = _penalty(side[2], side[3], rules) if n_lanes == 4 else f32(rules.l2)
-            gain += _side_gain(side[0], side[1], side_penalty, value)
-            allowed &= large_enough(side[1], side[2], side[3], rules)
+        upto = running[4 * cut], running[4 * cut + 1], running[4 * cut + 2], running[4 * cut + 3]
+        gain, allowed = value * value * whole_penalty, True
+        for side in (_scaled(upto, shifts, scales), _scaled(_added(totals, shifts), upto, scales)):
+            pull, hessian, weight, square = side
+            penalty = _penalty(weight, square, rules)
+            residual = pull - value * (hessian + penalty)
+            gain += residual * residual / (hessian + penalty) - value * value * penalty
+            allowed &= large_enough(hessian, weight, square, rules)
         gains[cut] = max(gain, f32(0)) if allowed else f32(NO_GAIN)
 
 

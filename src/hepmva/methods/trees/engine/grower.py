@@ -34,6 +34,7 @@ MAX_ROWS = 2**30 - BLOCK  # Each row may round up by one unit, and sums must fit
 _CELLS_PER_THREAD = 80_000  # Below this many rows times features, a thread is not worth having.
 _ROWS_PER_THREAD = 50_000  # The same for passes over rows, which must wake a thread first.
 _HISTOGRAM_BYTES = 2**29
+_NO_BYTES = np.empty((0, 0), np.uint8)
 _SLACK = 32  # Vector loads may read this far past the end of their data.
 
 
@@ -81,9 +82,11 @@ class Grower:
         self._n_shares = max(1, min(self._n_threads, n_rows * lanes.count // 2 // _ROWS_PER_THREAD))
         self.bins = bins
         self.terms = np.zeros((lanes.hessian + 1, n_rows), np.float32)
+        wide = bins.by_row.dtype != np.uint8
         sample = Sample(
-            bins.by_row,
-            bins.by_column,
+            _NO_BYTES if wide else bins.by_row,
+            _NO_BYTES if wide else bins.by_column,
+            bins.by_column if wide else np.empty((0, 0), np.uint16),
             bins.counts,
             bins.categorical,
             np.zeros(n_features, np.int8) if monotone is None else monotone,
@@ -137,7 +140,7 @@ class Grower:
         work.fraction[0] = fraction
         work.board[0, jobs.SEED], work.board[0, jobs.GROWING] = 4 * seed, 1
         # On small samples, helpers poll between trees, since waking them takes longer.
-        patience = 2000 if self._n_shares == 1 else 0
+        patience = 5000 if self._n_shares == 1 else 0
         for task in range(1, self._n_threads):
             helper = self._helpers.get(task)
             if helper is None or helper.done():
@@ -171,7 +174,7 @@ def _fewest_rows_for_histograms(sample: Sample, rules: Rules) -> int:
     """Return the node size above which histograms beat reading rows, from measured cycles."""
     drawn = min(1, rules.n_candidates / len(sample.n_bins))
     saving_per_row = 9 * drawn - 0.6
-    if sample.by_row.dtype != np.uint8 or saving_per_row <= 0:
+    if len(sample.wide_columns) or saving_per_row <= 0:
         return UNLIMITED
     return int(sample.n_bins.mean() * (1.5 + drawn) / saving_per_row) + 2
 
@@ -210,7 +213,7 @@ def _allocate(sample: Sample, objective: Objective, n_threads: int) -> tuple[job
         shard_sums=np.zeros((n_threads, n_lanes), np.int32),
         shares=_aligned_zeros((n_threads, n_features, HISTOGRAM_BINS, n_lanes), np.int32),
         histograms=_aligned_zeros((n_slots, n_features, histogram_size), np.int32),
-        wanted=np.zeros((2, n_features), bool),
+        feature_order=np.empty((2, n_features), np.int64),
         splits=np.zeros((2, n_features), SPLIT),
         split_sums=np.zeros((2, n_features, n_lanes), np.int32),
         fraction=np.ones(1),
@@ -218,7 +221,6 @@ def _allocate(sample: Sample, objective: Objective, n_threads: int) -> tuple[job
     ledger = Ledger(
         open_nodes=np.empty(most_leaves + 2, np.int32),
         slot_taken=np.zeros(n_slots, bool),
-        feature_order=np.empty((2, n_features), np.int64),
         fewest_rows_for_histograms=_fewest_rows_for_histograms(sample, rules),
     )
     return work, ledger

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepmva.compute.atomics import release
-from hepmva.compute.jit import lean_kernel, part
+from hepmva.compute.jit import lean_kernel, part, spliced
 from hepmva.methods.trees.engine.fixed_point import draw
 from hepmva.methods.trees.engine.gains import leaf_value
 from hepmva.methods.trees.engine.jobs import (
     FILL,
     GROWING,
+    N_DRAWN,
     PARTITION,
     SEARCH,
     SEED,
@@ -33,7 +34,6 @@ class Ledger(NamedTuple):
 
     open_nodes: NDArray[np.int32]  # Leaves whose best split is known.
     slot_taken: NDArray[np.bool_]
-    feature_order: NDArray[np.int64]  # (side, position): the drawn features come first.
     fewest_rows_for_histograms: int
 
 
@@ -65,12 +65,12 @@ def grow_tree(work: Work, ledger: Ledger) -> int:
     return n_nodes
 
 
-@part
+@spliced
 def _start_tree(work: Work, ledger: Ledger) -> None:
     root = np.int64(0)
     ledger.slot_taken[:] = False
-    for feature in range(ledger.feature_order.shape[1]):
-        ledger.feature_order[0, feature] = ledger.feature_order[1, feature] = feature
+    for feature in range(work.feature_order.shape[1]):
+        work.feature_order[0, feature] = work.feature_order[1, feature] = feature
     run_job(work, np.int64(SELECT), root, root)
     sums = work.nodes.sums[root]
     sums[:] = 0
@@ -116,7 +116,7 @@ def _set_values(nodes: Nodes, objective: Objective, sums: NDArray, node: int, pa
         nodes.values[node, output] = value
 
 
-@part
+@spliced
 def _search_children(work: Work, ledger: Ledger, parent: int, n_open: int) -> int:
     """Find the best splits of the children of ``parent``, or of the root if that is -1."""
     nodes, sample = work.nodes, work.sample
@@ -140,11 +140,11 @@ def _search_children(work: Work, ledger: Ledger, parent: int, n_open: int) -> in
         may_split[1] and parent >= 0 and not _is_pure(sample, nodes, pair[1]),
     )
 
-    most_rows = 0
+    most_rows, n_candidates = 0, work.objective.rules.n_candidates
     for side in range(2):
         if may_split[side]:
             most_rows = _count_rows(nodes, pair[side])
-            _draw_features(work, ledger.feature_order[side], pair[side])
+            _draw_features(work.feature_order[side], n_candidates, work.board[0, SEED], pair[side])
     if most_rows >= ledger.fewest_rows_for_histograms and (slot >= 0 or parent < 0):
         _search_by_histograms(work, ledger, pair, may_split, slot)
     if slot >= 0 and nodes.records[pair[1]].slot < 0:
@@ -152,7 +152,7 @@ def _search_children(work: Work, ledger: Ledger, parent: int, n_open: int) -> in
 
     for side in range(1, -1, -1):  # The smaller child goes on top of the stack.
         record = nodes.records[pair[side]]
-        if may_split[side] and _choose_split(work, ledger.feature_order[side], pair[side], side):
+        if may_split[side] and _choose_split(work, work.feature_order[side], pair[side], side):
             ledger.open_nodes[n_open] = pair[side]
             n_open += 1
         elif record.slot >= 0 and (parent >= 0 or side == 0):
@@ -160,7 +160,7 @@ def _search_children(work: Work, ledger: Ledger, parent: int, n_open: int) -> in
     return n_open
 
 
-@part
+@spliced
 def _search_by_histograms(
     work: Work, ledger: Ledger, pair: tuple, may_split: tuple, parent_slot: int
 ) -> None:
@@ -171,10 +171,7 @@ def _search_by_histograms(
             work.nodes.records[large].slot = parent_slot
             work.nodes.records[small].slot = slot
             for side in range(2):
-                order = ledger.feature_order[side]
-                for position in range(len(order)):
-                    drawn = position < work.objective.rules.n_candidates
-                    work.wanted[side, order[position]] = may_split[side] and drawn
+                work.board[0, N_DRAWN + side] = work.objective.rules.n_candidates * may_split[side]
             for kind in (FILL, SEARCH):
                 run_job(work, kind, small, large)
             return
@@ -214,28 +211,27 @@ def _is_pure(sample: Sample, nodes: Nodes, node: int) -> bool:
 
 
 @part
-def _draw_features(work: Work, order: NDArray, node: int) -> None:
-    n_candidates = work.objective.rules.n_candidates
-    for position in range(n_candidates if n_candidates < len(order) else 0):
-        bits = draw(work.board[0, SEED] + 2, (node << 24) + position) >> np.uint64(32)
+def _draw_features(order: NDArray, n_candidates: int, seed: int, node: int) -> None:
+    """Shuffle the first features. Their order also settles ties, which differ on unseen events."""
+    for position in range(min(n_candidates, len(order) - 1)):
+        bits = draw(seed + 2, (node << 24) + position) >> np.uint64(32)
         other = position + (np.int64(bits) * (len(order) - position) >> 32)
         order[position], order[other] = order[other], order[position]
 
 
-@part
+@spliced
 def _choose_split(work: Work, order: NDArray, node: int, side: int) -> bool:
     """Keep the best split on the drawn features, going on to others until one is allowed."""
     rules, record = work.objective.rules, work.nodes.records[node]
     best, best_gain = 0, NO_GAIN
-    for position in range(len(order)):
-        drawn = position < rules.n_candidates
-        if not drawn and best_gain > NO_GAIN:
-            break
-        if record.slot < 0 or not drawn:
-            search(work, np.int64(0), node, side, order[position])
-        if work.splits[side, order[position]].gain > best_gain:
-            best = order[position]
-            best_gain = work.splits[side, best].gain
+    start, stop = 0, min(rules.n_candidates, len(order))
+    while best_gain == NO_GAIN and start < len(order):
+        if record.slot < 0 or start > 0:
+            search(work, np.int64(0), node, side, order[start:stop], (np.int64(0), len(order)))
+        for feature in order[start:stop]:
+            if work.splits[side, feature].gain > best_gain:
+                best, best_gain = feature, work.splits[side, feature].gain
+        start, stop = stop, stop + 1
     if best_gain < rules.min_gain:
         return False
     split = work.splits[side, best]

@@ -102,10 +102,10 @@ def _accumulate(
 
 @part
 def tally_feature(
-    by_row: NDArray, feature: int, sums: NDArray, rows: NDArray, cells: NDArray, occupied: NDArray
+    column: NDArray, sums: NDArray, rows: NDArray, cells: NDArray, occupied: NDArray
 ) -> None:
     """Add ``rows`` to one feature's ``cells``, and mark the bins that they occupy."""
-    n_lanes, column = sums.shape[1], by_row[:, feature]
+    n_lanes = sums.shape[1]
     for position in range(len(rows)):
         row = rows[position]
         code = column[row]

@@ -11,18 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepmva.compute.atomics import acquire, release, replace, wait
-from hepmva.compute.jit import lean_kernel, part
+from hepmva.compute.jit import lean_kernel, part, spliced
 from hepmva.methods.trees.engine.fixed_point import draw
 from hepmva.methods.trees.engine.histograms import fill_histograms, finish_histogram
 from hepmva.methods.trees.engine.rows import partition, select_rows, sum_rows
-from hepmva.methods.trees.engine.splits import search_feature
+from hepmva.methods.trees.engine.splits import search_features
 from hepmva.methods.trees.engine.state import Nodes, Objective, Sample, Scratch
 
 SELECT, PARTITION, FILL, SEARCH = range(4)
 
 # The board's first row describes the job. Each further row belongs to one task.
 BOARD_WIDTH = 16  # Rows do not share cache lines.
-JOB, KIND, NODE, SIBLING, SEED, GROWING = range(6)
+JOB, KIND, NODE, SIBLING, SEED, GROWING, N_DRAWN = range(7)  # N_DRAWN has one entry per side.
 _CLAIMED, _DONE = range(2)
 
 
@@ -38,7 +38,7 @@ class Work(NamedTuple):
     shard_sums: NDArray[np.int32]  # (shard, lane)
     shares: NDArray[np.int32]  # (shard, feature, bin, lane): histograms while being filled.
     histograms: NDArray[np.int32]  # (slot, feature, bin and lane): running sums.
-    wanted: NDArray[np.bool_]  # (side, feature): what to search for the node and its sibling.
+    feature_order: NDArray[np.int64]  # Drawn features first. Side 0 is the node, 1 its sibling.
     splits: NDArray  # (side, feature)
     split_sums: NDArray[np.int32]  # (side, feature, lane)
     fraction: NDArray[np.float64]  # Of the eligible rows to grow on; one number.
@@ -74,7 +74,7 @@ def help_leader(work: Work, task: int, patience: int) -> None:
             seen, n_spins = job, 0
 
 
-@part
+@spliced
 def _try_task(work: Work, task: int, job: int) -> None:
     status, posted = work.board[task + 1], work.board[0]
     if replace(status, _CLAIMED, job - 1, job):
@@ -99,14 +99,15 @@ def _do_task(work: Work, task: int, kind: int, node: int, sibling: int) -> None:
         fill_histograms(sample.by_row, sample.sums, rows, work.shares[task])
     else:
         n_features, n_tasks = len(sample.n_bins), len(work.shares)
-        for feature in range(n_features * task // n_tasks, n_features * (task + 1) // n_tasks):
+        share = n_features * task // n_tasks, n_features * (task + 1) // n_tasks
+        for feature in range(share[0], share[1]):
             filled = work.histograms[nodes.records[node].slot, feature]
             rest = work.histograms[nodes.records[sibling].slot, feature]
             rest = rest[: len(rest) * (sibling != node)]
             finish_histogram(work.shares, feature, sample.n_bins[feature], filled, rest)
-            for side in range(2):
-                if work.wanted[side, feature]:
-                    search(work, task, sibling if side else node, side, feature)
+        for side in range(2):
+            drawn = work.feature_order[side, : work.board[0, N_DRAWN + side]]
+            search(work, task, sibling if side else node, side, drawn, share)
 
 
 @part
@@ -114,32 +115,33 @@ def partition_shard(sample: Sample, nodes: Nodes, node: int, shard: int) -> None
     """Give the children of ``node`` their rows of one shard."""
     record, spans = nodes.records[node], nodes.spans
     start, stop, level = spans[node, shard, 0], spans[node, shard, 1], record.depth & 1
-    middle = start + partition(
-        record,
-        sample.categorical[record.feature],
-        sample.by_column[record.feature],
-        sample.rows[level, start:stop],
-        sample.rows[1 - level, start:stop],
-    )
+    source, target = sample.rows[level, start:stop], sample.rows[1 - level, start:stop]
+    feature, categorical = record.feature, sample.categorical[record.feature]
+    if len(sample.wide_columns):
+        n_left = partition(record, categorical, sample.wide_columns[feature], source, target)
+    else:
+        n_left = partition(record, categorical, sample.by_column[feature], source, target)
+    middle = start + n_left
     spans[record.left, shard, 0], spans[record.left, shard, 1] = start, middle
     spans[record.left + 1, shard, 0], spans[record.left + 1, shard, 1] = middle, stop
 
 
-@part
-def search(work: Work, thread: int, node: int, side: int, feature: int) -> None:
-    """Put the node's best split on ``feature`` into ``work.splits[side]``."""
-    record, split = work.nodes.records[node], work.splits[side, feature]
-    histogram = work.histograms[max(record.slot, 0), feature]
-    split.feature = feature
-    search_feature(
+@spliced
+def search(
+    work: Work, thread: int, node: int, side: int, features: NDArray, share: tuple[int, int]
+) -> None:
+    """Put the node's best split on each of ``features`` in ``share`` into ``work.splits[side]``."""
+    search_features(
         work.sample,
         work.objective,
         work.scratch,
         thread,
-        record,
+        work.nodes.records[node],
         work.nodes.spans[node],
-        histogram[: len(histogram) * (record.slot >= 0)],
-        np.int64(draw(work.board[0, SEED] + 1, (node << 24) + feature)),
-        split,
-        work.split_sums[side, feature],
+        work.histograms,
+        features,
+        share,
+        np.int64(draw(work.board[0, SEED] + 1, node) >> np.uint64(2)),
+        work.splits[side],
+        work.split_sums[side],
     )

@@ -4,16 +4,51 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from hepmva.compute.jit import lean_kernel, part
+from hepmva.compute.jit import lean_kernel, part, spliced
 from hepmva.compute.simd import load, mask_bits
 from hepmva.methods.trees.engine.fixed_point import draw
-from hepmva.methods.trees.engine.gains import any_gains, single_gains, vector_gains
+from hepmva.methods.trees.engine.gains import any_gains, paired_gains, vector_gains, weighted_gains
 from hepmva.methods.trees.engine.histograms import accumulate_bins, list_occupied, tally_feature
 from hepmva.methods.trees.engine.state import NO_GAIN, Criterion, Objective, Sample, Scratch
 
 
 @lean_kernel
-def search_feature(
+def search_features(
+    sample: Sample,
+    objective: Objective,
+    scratch: Scratch,
+    thread: int,
+    node: np.void,
+    spans: NDArray,
+    histograms: NDArray,
+    features: NDArray,
+    share: tuple[int, int],
+    seed: int,
+    splits: NDArray,
+    left_sums: NDArray,
+) -> None:
+    """Fill in ``splits[f]`` and ``left_sums[f]`` for the ``features`` in the range ``share``."""
+    for feature in features:
+        if share[0] <= feature < share[1]:
+            histogram = histograms[max(node["slot"], 0), feature]
+            split = splits[feature]
+            split["feature"] = feature
+            _search_feature(
+                sample,
+                objective,
+                scratch,
+                thread,
+                node,
+                spans,
+                histogram[: len(histogram) * (node["slot"] >= 0)],
+                seed + feature,
+                split,
+                left_sums[feature],
+            )
+
+
+@spliced
+def _search_feature(
     sample: Sample,
     objective: Objective,
     scratch: Scratch,
@@ -37,7 +72,10 @@ def search_feature(
         cells, occupied = scratch.cells[thread], scratch.occupied[thread]
         for shard in range(len(spans)):
             rows = sample.rows[node["depth"] & 1, spans[shard, 0] : spans[shard, 1]]
-            tally_feature(sample.by_row, feature, sample.sums, rows, cells, occupied)
+            if len(sample.wide_columns):
+                tally_feature(sample.wide_columns[feature], sample.sums, rows, cells, occupied)
+            else:
+                tally_feature(sample.by_row[:, feature], sample.sums, rows, cells, occupied)
         n_points = list_occupied(occupied, n_bins, scratch.bins[thread])
         running, bins = scratch.running[thread], scratch.bins[thread, :n_points]
         if categorical:
@@ -67,9 +105,8 @@ def search_feature(
     total = running[(n_points - 1) * n_lanes :]
     left_share = left_sums[objective.lanes.weight] / total[objective.lanes.weight]
     if objective.rules.criterion == Criterion.GAIN_RATIO:
-        split["gain"] /= -left_share * np.log2(left_share) - (1 - left_share) * np.log2(
-            1 - left_share
-        )
+        right_share = 1 - left_share
+        split["gain"] /= -left_share * np.log2(left_share) - right_share * np.log2(right_share)
     if categorical:
         _set_categories(split, bins, best, left_share, left_sums, total)
         return
@@ -99,7 +136,7 @@ def _equal(first: NDArray, second: NDArray, n_lanes: int) -> bool:
     return True
 
 
-@part
+@spliced
 def _fill_gains(
     running: NDArray,
     moved: NDArray,
@@ -116,9 +153,9 @@ def _fill_gains(
     elif lanes.n_outputs > 1 or lanes.own_hessians:
         vector_gains(running, moved, objective, gains)
     elif lanes.count == 2:
-        single_gains(running, moved, objective, 2, gains)
+        paired_gains(running, moved, objective, gains)
     else:
-        single_gains(running, moved, objective, 4, gains)
+        weighted_gains(running, moved, objective, gains)
 
 
 @part

@@ -77,8 +77,9 @@ NODE = np.dtype(
 class Sample(NamedTuple):
     """What a tree is grown on."""
 
-    by_row: NDArray
-    by_column: NDArray
+    by_row: NDArray[np.uint8]
+    by_column: NDArray[np.uint8]
+    wide_columns: NDArray[np.uint16]  # Either this or those two are empty: the types never vary.
     n_bins: NDArray[np.int64]
     categorical: NDArray[np.bool_]
     monotone: NDArray[np.int8]

@@ -63,10 +63,13 @@ class SingleTree(options.TreeMethod):
         """Return the tree as indented text."""
         check_is_fitted(self)
         names, lines = variables or self._variable_names(), []
-        for node, _ in paths(self.form_):
+        for node, path in paths(self.form_):
             parent, depth = self._tree.parents[node], self._tree.nodes["depth"][node]
             if node:
                 condition = branch_conditions(self.form_, parent)[node - self.form_.child[parent]]
+                if condition.categories is None:  # Missing values may have left further up.
+                    [overall] = (c for c in path if c.feature == condition.feature)
+                    condition = replace(condition, takes_missing=overall.takes_missing)
                 lines.append("|   " * (depth - 1) + self._words([condition], names))
             if self.form_.feature[node] == LEAF:
                 lines.append((lines.pop() if node else "always") + f": {self._summary(node)}")
@@ -94,12 +97,14 @@ class SingleTree(options.TreeMethod):
         leaf_size = options.default_leaf_size(events.weights, _SIGNED_LEAF_SIZE)
         rules = self._rules(options.impurity_rules(self, events, targets.scale, leaf_size))
         self._tree = self._grown_and_pruned(events, bins, targets, rules)
-        self._predictions = targets.offset + targets.scale * self._tree.means
+        leaves = self._tree.tree.leaves(bins)
+        exact_sums = NodeSums.of(self._tree.tree, leaves, targets.exact, events.weights)
+        self._predictions = SummedTree(self._tree.nodes, exact_sums).means
         self._has_missing = np.isnan(events.X).any(axis=0)
         options.keep_importances(self, [self._tree.tree.gains(len(bins.edges))])
         tree = self._tree.tree._replace(values=self._predictions)
         forest = to_forest([tree], bins, np.zeros(len(targets.scale)), targets.link)
-        thresholds = self._tree.centred_thresholds(events.X, bins, forest.threshold)
+        thresholds = self._tree.centred_thresholds(events, leaves, forest.threshold)
         return replace(forest, threshold=thresholds)
 
     def _grown_and_pruned(

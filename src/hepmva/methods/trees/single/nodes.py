@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepmva.compute.jit import kernel
-from hepmva.methods.trees.engine import Bins, Criterion, Tree
+from hepmva.methods.events import Events
+from hepmva.methods.trees.engine import Criterion, Tree
 from hepmva.methods.trees.engine.binning import midpoints
-from hepmva.models.form import Floats, Inputs
+from hepmva.models.form import Floats
 
 
 @dataclass(frozen=True)
@@ -103,12 +104,12 @@ class SummedTree:
         nodes["left"] = np.where(left[kept] > 0, (np.cumsum(kept) - 1)[left[kept]], 0)
         return replace(self, nodes=nodes, sums=self.sums.take(kept))
 
-    def centred_thresholds(self, X: Inputs, bins: Bins, thresholds: Floats) -> Floats:
+    def centred_thresholds(self, events: Events, leaves: NDArray, thresholds: Floats) -> Floats:
         """Move each threshold to the middle of the gap between its node's own events."""
         below, above = np.full(len(self.nodes), -np.inf), np.full(len(self.nodes), np.inf)
         left, features = self.nodes["left"], self.nodes["feature"]
-        _narrow(X, self.tree.leaves(bins), self.parents, left, features, below, above)
-        has_gap = np.isfinite(below) & np.isfinite(above) & ~bins.categorical[features]
+        _narrow(events.X, leaves, self.parents, left, features, below, above)
+        has_gap = np.isfinite(below) & np.isfinite(above) & ~events.categorical[features]
         return np.where(has_gap, midpoints(below, above), thresholds)
 
 
