@@ -16,7 +16,7 @@ from hepmva.compute.simd import Vector, full, load, multiply_add, where
 Singles = NDArray[np.float32]
 
 LANES = 64
-_HALF = LANES // 2  # All lanes at once would overflow AVX2's registers.
+_HALF = LANES // 2  # One vector of all lanes would spill out of AVX2's registers.
 FARTHEST = 1e15  # Coordinates are kept within this, so that squares add up without overflow.
 
 
@@ -40,10 +40,14 @@ def in_lanes(rows: NDArray[np.floating], padding: float) -> Singles:
 def to_points(points: Singles, bundle: int, queries: Singles, query: int) -> Any:
     """Return the squared distances from one query to a bundle of `in_lanes` points."""
     start = bundle * queries.shape[1] * LANES
-    return _joined(
-        _half_to_points(points, start, queries, query),
-        _half_to_points(points, start + _HALF, queries, query),
-    )
+    first = second = full(_HALF, np.float32(0))
+    for column in range(queries.shape[1]):
+        x = full(_HALF, queries[np.uint64(query), column])
+        gap = x - load(points, start + column * LANES, _HALF)
+        first = multiply_add(gap, gap, first)
+        gap = x - load(points, start + column * LANES + _HALF, _HALF)
+        second = multiply_add(gap, gap, second)
+    return _joined(first, second)
 
 
 @part
@@ -54,16 +58,6 @@ def to_boxes(lows: Singles, highs: Singles, bundle: int, queries: Singles, query
         _half_to_boxes(lows, highs, start, queries, query),
         _half_to_boxes(lows, highs, start + _HALF, queries, query),
     )
-
-
-@part
-def _half_to_points(points: Singles, start: int, queries: Singles, query: int) -> Any:
-    total = full(_HALF, np.float32(0))
-    for column in range(queries.shape[1]):
-        x = full(_HALF, queries[np.uint64(query), column])
-        gap = x - load(points, start + column * LANES, _HALF)
-        total = multiply_add(gap, gap, total)
-    return total
 
 
 @part

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import entrypoints
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,6 +27,9 @@ entrypoints.init_all()
 
 # For type checkers: numba describes an intrinsic by its definition, not by its calls.
 intrinsic: Callable[..., Any] = numba.extending.intrinsic
+
+# A signed 64-bit integer. Passed through this, a constant gets no version of the callee of its own.
+as_int: Callable[[Any], int] = cast(Any, np.int64)
 
 
 def kernel(function: Function) -> Function:
@@ -73,7 +77,27 @@ def _cached(function: Function, **options: bool) -> Function:
 class _SourceKeyedCache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _fingerprint(Path(function.__code__.co_filename))
+        stamp = _fingerprint(Path(function.__code__.co_filename))
+        self._cache_file = _FilePerVersion(self._cache_path, self._impl.filename_base, stamp)
+
+
+class _FilePerVersion(IndexDataCacheFile):
+    """Names each file by all that it depends on. With numba's shared index, two processes that
+    compile at once can give one file name to different versions of a kernel."""
+
+    def load(self, key: Any) -> Any:
+        with suppress(OSError):
+            return self._load_data(self._name(key))
+
+    def save(self, key: Any, data: Any) -> None:
+        with suppress(OSError):  # A full disk only costs the next run its compilation.
+            self._save_data(self._name(key), data)
+
+    def _name(self, key: Any) -> str:
+        identity = repr((self._version, self._source_stamp, key)).encode()
+        return self._data_name_pattern.replace(
+            "{number:d}", hashlib.sha256(identity).hexdigest()[:24]
+        )
 
 
 @cache

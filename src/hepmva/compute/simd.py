@@ -12,11 +12,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe import numbers
 from numba.extending import models, overload, register_model
 
 from hepmva.compute.jit import intrinsic
 
 _INT32 = ir.IntType(32)
+
+trailing_zeros: Callable[[Any], Any] = numbers.trailing_zeros
 
 
 class Vector(types.Type):
@@ -208,9 +211,14 @@ def _define(operation: Callable[..., Any], for_integers: str, for_floats: str = 
 
         return (Vector(types.boolean, left.width) if compares else left)(left, right), emit
 
+    def apply(left: Any, right: Any) -> Any:
+        return lane_by_lane(left, right)
+
+    apply.__qualname__ = f"vector_{operation.__name__}"  # Cached code is linked by name.
+
     @overload(operation, jit_options={"forceinline": True})
-    def _(left, right):  # type: ignore[no-untyped-def]  # numba compares the two signatures.
-        return (lambda left, right: lane_by_lane(left, right)) if isinstance(left, Vector) else None
+    def _(left: Any, right: Any) -> Any:
+        return apply if isinstance(left, Vector) else None
 
 
 _define(operator.add, "add", "fadd")

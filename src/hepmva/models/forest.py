@@ -80,7 +80,7 @@ class Forest(Form):
 
     def _has_right_types(self) -> bool:
         n_trees, n_nodes = len(self.roots), len(self.feature)
-        layouts = [
+        layouts: list[tuple[NDArray, type, tuple[int, ...]]] = [
             (self.roots, np.int32, (n_trees,)),
             (self.outputs, np.int32, (n_trees,)),
             (self.feature, np.int32, (n_nodes,)),

@@ -11,12 +11,11 @@ distance, and of two points at one distance the earlier is nearer.
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from hepmva.compute.distances import LANES, Singles, in_lanes, to_boxes, to_points
 from hepmva.compute.jit import kernel, part
-from hepmva.compute.simd import float_from_bits, mask_bits, store
+from hepmva.compute.simd import float_from_bits, mask_bits, store, trailing_zeros
 
 Keys = NDArray[np.int64]
 

@@ -3,12 +3,11 @@
 from functools import partial
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from hepmva.compute.distances import LANES, Singles, as_coordinates, to_points
 from hepmva.compute.jit import kernel
-from hepmva.compute.simd import full, load, mask_bits, store, where
+from hepmva.compute.simd import full, load, mask_bits, store, trailing_zeros, where
 from hepmva.compute.threads import thread_map
 from hepmva.models.form import Floats
 

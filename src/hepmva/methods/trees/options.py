@@ -47,7 +47,8 @@ class TreeMethod(Estimator):
     """An estimator with too many options to copy each into its attribute by hand."""
 
     def _keep_options(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+        for name in self._get_param_names():
+            setattr(self, name, arguments[name])
 
     if TYPE_CHECKING:
 

@@ -26,7 +26,7 @@ def member_shares(form: Forest | Committee, X: Inputs) -> Iterator[Floats]:
 
 def running_margins(form: Forest | Committee, X: Inputs) -> Iterator[Floats]:
     """Yield the margins after each tree or member."""
-    baseline = form.baseline if isinstance(form, Forest) else 0.0
+    baseline = form.baseline if isinstance(form, Forest) else np.zeros(1)
     return islice(accumulate(member_shares(form, X), initial=baseline), 1, None)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,16 +66,17 @@ def boost(
     trained = np.flatnonzero(~held_out[0]) if held_out else None
     watched = _spread(trained, _ROWS_FOR_TRAINING_LOSS, bins.n_rows)
     del trained
+    masks: Sequence[NDArray[np.bool_] | None] = held_out or [None]
     with ExitStack() as stack:
         boosters = [
             stack.enter_context(Booster(bins, loss, plan, rows, threads_each))
-            for rows in held_out or [None]
+            for rows in masks
         ]
         advance = stack.enter_context(progress.task("Growing trees", n_rounds))
         n_done = last_watched = 0
         while n_done < n_rounds:
             n_new = min(step, n_rounds - n_done)
-            thread_map(lambda booster, n=n_new: booster.add_rounds(n), boosters, n_jobs)
+            thread_map(partial(Booster.add_rounds, count=n_new), boosters, n_jobs)
             n_done += n_new
             advance(n_new)
             if n_done >= 1.3 * last_watched or n_done == n_rounds:

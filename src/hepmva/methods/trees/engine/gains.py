@@ -8,7 +8,7 @@ each side's pull from the parent's value, since pull² / hessian itself would ca
 import numpy as np
 from numpy.typing import NDArray
 
-from hepmva.compute.jit import lean_kernel, part
+from hepmva.compute.jit import as_int, lean_kernel, part
 from hepmva.compute.simd import add_lanes, full, load, to_float32, where
 from hepmva.methods.trees.engine.state import NO_GAIN, Criterion, Objective, Rules
 
@@ -104,7 +104,7 @@ def any_gains(
         ):
             continue
         if monotone:
-            first = np.int64(0)
+            first = as_int(0)
             rise = leaf_value(right, first, objective, lower, upper)
             if monotone * (rise - leaf_value(left, first, objective, lower, upper)) < 0:
                 continue
@@ -142,7 +142,7 @@ def paired_gains(running: NDArray, moved: NDArray, objective: Objective, gains: 
 def weighted_gains(running: NDArray, moved: NDArray, objective: Objective, gains: NDArray) -> None:
     """Fill ``gains`` for one output, any weights and the L2 penalty."""
     rules, _, units = objective
-    lanes, start = (0, 1, 2, 3), np.int64(0)
+    lanes, start = (0, 1, 2, 3), as_int(0)
     totals = _picked(running, 4 * (len(gains) - 1), lanes)
     shifts, scales = _picked(moved, start, lanes), _picked(units, start, lanes)
     pull, hessian, weight, square = _scaled(totals, (0, 0, 0, 0), scales)
@@ -185,7 +185,7 @@ def vector_gains(running: NDArray, moved: NDArray, objective: Objective, gains: 
     zero, tiny = full(8, f32(0)), full(8, f32(_TINY))
     sizes = lanes.hessian, lanes.weight, lanes.square, lanes.square
     scales = units[sizes[0]], units[sizes[1]], units[sizes[2]], units[sizes[3]]
-    totals, shifts = _picked(running, end, sizes), _picked(moved, np.int64(0), sizes)
+    totals, shifts = _picked(running, end, sizes), _picked(moved, as_int(0), sizes)
     whole = _scaled(totals, (0, 0, 0, 0), scales)
     whole_penalty = _penalty(whole[1], whole[2], rules)
     for first in range(0, n_outputs, 8):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepmva.compute.atomics import release
-from hepmva.compute.jit import lean_kernel, part, spliced
+from hepmva.compute.jit import as_int, lean_kernel, part, spliced
 from hepmva.methods.trees.engine.fixed_point import draw
 from hepmva.methods.trees.engine.gains import leaf_value
 from hepmva.methods.trees.engine.jobs import (
@@ -54,7 +54,7 @@ def grow_tree(work: Work, ledger: Ledger) -> int:
                 gain = nodes.records[ledger.open_nodes[other]].gain
                 if gain > nodes.records[ledger.open_nodes[position]].gain:
                     position = other
-        parent = np.int64(ledger.open_nodes[position])
+        parent = as_int(ledger.open_nodes[position])
         n_open -= 1
         ledger.open_nodes[position] = ledger.open_nodes[n_open]
         _add_children(nodes, work.objective, work.sample, work.scratch.floats[0], parent, n_nodes)
@@ -67,11 +67,11 @@ def grow_tree(work: Work, ledger: Ledger) -> int:
 
 @spliced
 def _start_tree(work: Work, ledger: Ledger) -> None:
-    root = np.int64(0)
+    root = as_int(0)
     ledger.slot_taken[:] = False
     for feature in range(work.feature_order.shape[1]):
         work.feature_order[0, feature] = work.feature_order[1, feature] = feature
-    run_job(work, np.int64(SELECT), root, root)
+    run_job(work, as_int(SELECT), root, root)
     sums = work.nodes.sums[root]
     sums[:] = 0
     for shard_sums in work.shard_sums:
@@ -120,16 +120,16 @@ def _set_values(nodes: Nodes, objective: Objective, sums: NDArray, node: int, pa
 def _search_children(work: Work, ledger: Ledger, parent: int, n_open: int) -> int:
     """Find the best splits of the children of ``parent``, or of the root if that is -1."""
     nodes, sample = work.nodes, work.sample
-    small = large = np.int64(0)
-    slot = np.int64(-1)
+    small = large = as_int(0)
+    slot = as_int(-1)
     if parent >= 0:
-        small, slot = np.int64(nodes.records[parent].left), np.int64(nodes.records[parent].slot)
+        small, slot = as_int(nodes.records[parent].left), as_int(nodes.records[parent].slot)
         large = small + 1
     pair = small, large
     may_split = _may_split(nodes, work.objective, small), _may_split(nodes, work.objective, large)
     if parent >= 0 and (may_split[0] or may_split[1]):
         if slot >= 0:
-            run_job(work, np.int64(PARTITION), parent, parent)
+            run_job(work, as_int(PARTITION), parent, parent)
         else:
             for shard in range(nodes.spans.shape[1]):
                 partition_shard(sample, nodes, parent, shard)
@@ -193,7 +193,7 @@ def _may_split(nodes: Nodes, objective: Objective, node: int) -> bool:
 def _count_rows(nodes: Nodes, node: int) -> int:
     count = 0
     for span in nodes.spans[node]:
-        count += np.int64(span[1]) - np.int64(span[0])
+        count += as_int(span[1]) - as_int(span[0])
     return count
 
 
@@ -215,7 +215,7 @@ def _draw_features(order: NDArray, n_candidates: int, seed: int, node: int) -> N
     """Shuffle the first features. Their order also settles ties, which differ on unseen events."""
     for position in range(min(n_candidates, len(order) - 1)):
         bits = draw(seed + 2, (node << 24) + position) >> np.uint64(32)
-        other = position + (np.int64(bits) * (len(order) - position) >> 32)
+        other = position + (as_int(bits) * (len(order) - position) >> 32)
         order[position], order[other] = order[other], order[position]
 
 
@@ -227,7 +227,7 @@ def _choose_split(work: Work, order: NDArray, node: int, side: int) -> bool:
     start, stop = 0, min(rules.n_candidates, len(order))
     while best_gain == NO_GAIN and start < len(order):
         if record.slot < 0 or start > 0:
-            search(work, np.int64(0), node, side, order[start:stop], (np.int64(0), len(order)))
+            search(work, as_int(0), node, side, order[start:stop], (as_int(0), len(order)))
         for feature in order[start:stop]:
             if work.splits[side, feature].gain > best_gain:
                 best, best_gain = feature, work.splits[side, feature].gain

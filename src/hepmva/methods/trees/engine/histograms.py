@@ -1,11 +1,10 @@
 """Sum rows' lanes by bin: for all features of a large node, or for one feature of a small one."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from hepmva.compute.jit import lean_kernel, part
-from hepmva.compute.simd import full, load, load_word, prefetch, store
+from hepmva.compute.jit import as_int, lean_kernel, part
+from hepmva.compute.simd import full, load, load_word, prefetch, store, trailing_zeros
 from hepmva.methods.trees.engine.fixed_point import add_cells
 from hepmva.methods.trees.engine.state import HISTOGRAM_BINS
 
@@ -22,9 +21,9 @@ def fill_histograms(by_row: NDArray, sums: NDArray, rows: NDArray, cells: NDArra
         block = rows[start : start + _ROW_BLOCK]
         for first in range(0, n_features, _TILE):
             if n_lanes == 2:
-                _fill_tile(by_row, sums, block, cells[first:], first, np.int64(0), 2, 2)
+                _fill_tile(by_row, sums, block, cells[first:], first, as_int(0), 2, 2)
             elif n_lanes == 4:
-                _fill_tile(by_row, sums, block, cells[first:], first, np.int64(0), 4, 4)
+                _fill_tile(by_row, sums, block, cells[first:], first, as_int(0), 4, 4)
             else:
                 for lane in range(0, n_lanes, 8):
                     _fill_tile(by_row, sums, block, cells[first:], first, lane, n_lanes, 8)
@@ -45,17 +44,17 @@ def _fill_tile(
     n_in_tile = min(_TILE, n_features - first)
     for position in range(len(rows)):
         if first % 64 == 0:  # The first tile of a cache line fetches it for the others.
-            coming = np.int64(rows[np.uint64(min(position + _AHEAD, last))])
+            coming = as_int(rows[np.uint64(min(position + _AHEAD, last))])
             prefetch(by_row, coming * n_features + first)
             prefetch(by_row, coming * n_features + min(first + 64, n_features) - 1)
             prefetch(sums, coming * n_lanes + lane)
-        row = np.int64(rows[position])
+        row = as_int(rows[position])
         codes = load_word(by_row, row * n_features + first)
         addend = load(sums, row * n_lanes + lane, width)
         for feature in range(_TILE):
             if feature == n_in_tile:  # Keeps the loop's length constant, so that it unrolls.
                 break
-            code = np.int64((codes >> np.uint64(8 * feature)) & np.uint64(255))
+            code = as_int((codes >> np.uint64(8 * feature)) & np.uint64(255))
             cell = (feature * HISTOGRAM_BINS + code) * n_lanes + lane
             store(cells, cell, load(cells, cell, width) + addend)
 
@@ -78,9 +77,9 @@ def finish_histogram(
             cells[index] += share[index]
             share[index] = 0
     if n_lanes == 2:
-        _accumulate(cells, running, np.int64(0), size, 2, 2)
+        _accumulate(cells, running, as_int(0), size, 2, 2)
     elif n_lanes == 4:
-        _accumulate(cells, running, np.int64(0), size, 4, 4)
+        _accumulate(cells, running, as_int(0), size, 4, 4)
     else:
         for lane in range(0, n_lanes, 8):
             _accumulate(cells, running, lane, size, n_lanes, 8)
@@ -121,7 +120,7 @@ def list_occupied(occupied: NDArray[np.uint64], n_bins: int, bins: NDArray[np.in
         marks = occupied[word]
         occupied[word] = 0
         while marks:
-            bins[np.uint64(count)] = 64 * word + np.int64(trailing_zeros(marks))
+            bins[np.uint64(count)] = 64 * word + as_int(trailing_zeros(marks))
             marks &= marks - np.uint64(1)
             count += 1
     return count
@@ -131,9 +130,9 @@ def list_occupied(occupied: NDArray[np.uint64], n_bins: int, bins: NDArray[np.in
 def accumulate_bins(cells: NDArray, bins: NDArray, n_lanes: int, running: NDArray) -> None:
     """Write the running sums over the listed ``bins``, and clear their cells."""
     if n_lanes == 2:
-        _accumulate_listed(cells, bins, running, np.int64(0), 2, 2)
+        _accumulate_listed(cells, bins, running, as_int(0), 2, 2)
     elif n_lanes == 4:
-        _accumulate_listed(cells, bins, running, np.int64(0), 4, 4)
+        _accumulate_listed(cells, bins, running, as_int(0), 4, 4)
     else:
         for lane in range(0, n_lanes, 8):
             _accumulate_listed(cells, bins, running, lane, n_lanes, 8)

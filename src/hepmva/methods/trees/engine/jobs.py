@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepmva.compute.atomics import acquire, release, replace, wait
-from hepmva.compute.jit import lean_kernel, part, spliced
+from hepmva.compute.jit import as_int, lean_kernel, part, spliced
 from hepmva.methods.trees.engine.fixed_point import draw
 from hepmva.methods.trees.engine.histograms import fill_histograms, finish_histogram
 from hepmva.methods.trees.engine.rows import partition, select_rows, sum_rows
@@ -141,7 +141,7 @@ def search(
         work.histograms,
         features,
         share,
-        np.int64(draw(work.board[0, SEED] + 1, node) >> np.uint64(2)),
+        as_int(draw(work.board[0, SEED] + 1, node) >> np.uint64(2)),
         work.splits[side],
         work.split_sums[side],
     )

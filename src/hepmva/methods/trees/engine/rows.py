@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hepmva.compute.jit import lean_kernel, part
+from hepmva.compute.jit import as_int, lean_kernel, part
 from hepmva.compute.simd import full, load, prefetch, store
 from hepmva.methods.trees.engine.fixed_point import draw
 
@@ -25,7 +25,7 @@ def select_rows(
         rows[n_chosen] = row
         allowed = len(eligible) == 0 or eligible[np.uint64(row)]
         n_chosen += np.uint64(allowed & (draw(seed, row) >> np.uint64(32) < limit))
-    return np.int64(n_chosen)
+    return as_int(n_chosen)
 
 
 @lean_kernel
@@ -65,4 +65,4 @@ def partition(
         target[front] = target[back] = row
         front += left
         back -= np.uint64(1) - left
-    return np.int64(front)
+    return as_int(front)

@@ -1,11 +1,10 @@
 """The best split of one node on one feature."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from hepmva.compute.jit import lean_kernel, part, spliced
-from hepmva.compute.simd import load, mask_bits
+from hepmva.compute.jit import as_int, lean_kernel, part, spliced
+from hepmva.compute.simd import load, mask_bits, trailing_zeros
 from hepmva.methods.trees.engine.fixed_point import draw
 from hepmva.methods.trees.engine.gains import any_gains, paired_gains, vector_gains, weighted_gains
 from hepmva.methods.trees.engine.histograms import accumulate_bins, list_occupied, tally_feature
@@ -86,7 +85,7 @@ def _search_feature(
         return
 
     gains, nothing = scratch.gains[thread, :n_points], scratch.cells[thread]
-    has_missing = not categorical and _bin_at(bins, np.int64(0)) == 0
+    has_missing = not categorical and _bin_at(bins, as_int(0)) == 0
     has_missing = has_missing and not _equal(running, nothing, n_lanes)
     best, limits = 0, (sample.monotone[feature], node["lower"], node["upper"])
     for missing_right in range(1 + has_missing):
@@ -125,7 +124,7 @@ def _search_feature(
 
 @part
 def _bin_at(bins: NDArray, point: int) -> int:
-    return np.int64(bins[point]) if len(bins) else point
+    return as_int(bins[point]) if len(bins) else point
 
 
 @part
@@ -169,7 +168,7 @@ def _pick_cut(gains: NDArray[np.float32], n_random_cuts: int, seed: int) -> int:
             last -= 1
         best = first
         for attempt in range(n_random_cuts):
-            point = first + np.int64(draw(seed, attempt) % np.uint64(last - first + 1))
+            point = first + as_int(draw(seed, attempt) % np.uint64(last - first + 1))
             if attempt == 0 or gains[point] > gains[best]:
                 best = point
         return best
@@ -180,7 +179,7 @@ def _pick_cut(gains: NDArray[np.float32], n_random_cuts: int, seed: int) -> int:
     for start in range(0, len(gains), 32):
         found = mask_bits(load(as_integers, start, 32) == largest)
         if found != 0:
-            return min(start + np.int64(trailing_zeros(found)), len(gains) - 1)
+            return min(start + as_int(trailing_zeros(found)), len(gains) - 1)
     return 0
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hepmva.compute.jit import kernel, lean_kernel
+from hepmva.compute.jit import as_int, kernel, lean_kernel
 from hepmva.methods.trees.engine.binning import Bins
 from hepmva.methods.trees.engine.rows import goes_left
 from hepmva.models.byte_trees import BLOCK, MAX_LEAVES, STEP, add_leaf_values, find_slots, set_step
@@ -40,7 +40,7 @@ class Tree(NamedTuple):
         counting.add_to(numbers, bins, 0, bins.n_rows)
         return numbers[0].astype(np.intp)
 
-    def gains(self, n_features: int) -> Floats:
+    def gains(self, n_features: int) -> NDArray:
         """Return the summed gain of the splits on each feature."""
         splits = self.nodes["left"] > 0
         return np.bincount(self.nodes["feature"][splits], self.nodes["gain"][splits], n_features)
@@ -108,7 +108,6 @@ def join_forests(forests: Sequence[Forest]) -> Forest:
     feature, sets = joined("feature"), joined("category_set")
     is_leaf = feature == LEAF
     set_sizes = np.concatenate([np.diff(forest.set_starts) for forest in forests])
-    unchanged = ("outputs", "threshold", "missing_left", "categories", "values")
     return replace(
         forests[0],
         roots=joined("roots") + shifts("feature", "roots"),
@@ -117,7 +116,11 @@ def join_forests(forests: Sequence[Forest]) -> Forest:
         + np.where(is_leaf, shifts("values", "feature"), shifts("feature", "feature")),
         category_set=np.where(sets < 0, sets, sets + shifts("set_starts", "feature", less=1)),
         set_starts=np.cumsum([0, *set_sizes], dtype=np.int32),
-        **{field: joined(field) for field in unchanged},
+        outputs=joined("outputs"),
+        threshold=joined("threshold"),
+        missing_left=joined("missing_left"),
+        categories=joined("categories"),
+        values=joined("values"),
     )
 
 
@@ -174,5 +177,5 @@ def _walk_block(nodes: NDArray, by_row: NDArray, categorical: NDArray, leaves: N
             node = nodes[leaves[row]]
             if node.left:
                 left = goes_left(node, categorical[node.feature], by_row[row, node.feature])
-                leaves[row] = node.left + 1 - np.int64(left)
+                leaves[row] = node.left + 1 - as_int(left)
                 moving = True

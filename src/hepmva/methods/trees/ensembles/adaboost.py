@@ -66,7 +66,8 @@ class _AdaBoost(AroundEstimator):
         learner = learner_for(self.estimator or tree, events, vote, 1, self.n_jobs)
         weights, total = events.weights.astype(np.float32), np.float32(events.weights.sum())
         seed, margins = self._seed() << 24, np.float32(0)
-        members, says, errors = [], [], []
+        members: list[Any] = []
+        says, errors = [], []
         with (
             learner.fitting(self.n_jobs) as fit,
             progress.task("Boosting", self.n_estimators) as advance,

@@ -62,7 +62,8 @@ class Averaging(options.TreeMethod):
         batch = max(1, _ROWS_PER_BATCH // len(events))
 
         def train(start: int, stop: int) -> tuple[list[Any], list[Any]]:
-            parts, gains = [], []
+            parts: list[Any] = []
+            gains: list[Floats | None] = []
             with learner.fitting(1) as fit:
                 for first in range(start, stop, batch):
                     members = []

@@ -126,7 +126,7 @@ class EstimatorLearner(Learner):
 
         def fit(weights: NDArray, seed: int, counts: NDArray | None = None) -> Any:
             member = clone(self._template)
-            shared = {"random_state": seed % 2**31, "n_jobs": n_jobs}
+            shared: dict[str, Any] = {"random_state": seed % 2**31, "n_jobs": n_jobs}
             shared["categorical_features"] = np.flatnonzero(events.categorical).tolist() or None
             own = member.get_params(deep=False)
             member.set_params(**{name: value for name, value in shared.items() if name in own})

@@ -100,7 +100,7 @@ class SingleTree(options.TreeMethod):
         leaves = self._tree.tree.leaves(bins)
         exact_sums = NodeSums.of(self._tree.tree, leaves, targets.exact, events.weights)
         self._predictions = SummedTree(self._tree.nodes, exact_sums).means
-        self._has_missing = np.isnan(events.X).any(axis=0)
+        self._has_missing: Any = np.isnan(events.X).any(axis=0)
         options.keep_importances(self, [self._tree.tree.gains(len(bins.edges))])
         tree = self._tree.tree._replace(values=self._predictions)
         forest = to_forest([tree], bins, np.zeros(len(targets.scale)), targets.link)

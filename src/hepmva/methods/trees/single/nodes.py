@@ -25,11 +25,11 @@ class NodeSums:
     second: Floats  # (node, output): Σwy²
 
     @classmethod
-    def of(cls, tree: Tree, leaves: NDArray, targets: Floats, weights: Floats) -> Self:
+    def of(cls, tree: Tree, leaves: NDArray, targets: NDArray, weights: Floats) -> Self:
         """Sum ``(n_outputs, n_rows)`` targets, given each row's leaf."""
 
         def summed(values: Floats) -> Floats:
-            sums = np.bincount(leaves, values, len(tree.nodes))
+            sums: NDArray = np.bincount(leaves, values, len(tree.nodes))
             _add_up(tree.nodes["left"], sums)
             return sums
 
