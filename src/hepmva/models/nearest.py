@@ -104,7 +104,7 @@ def _search(tree: _Tree, queries: Singles, n_nearest: int, keys: Keys) -> None:
                     visitors[n_visitors] = slot
                     n_visitors += 1
             while leaves:
-                lane = np.int64(trailing_zeros(leaves))
+                lane = int(np.int64(trailing_zeros(leaves)))
                 leaves &= leaves - np.uint64(1)
                 for visitor in range(n_visitors):
                     slot = visitors[visitor]
@@ -135,7 +135,7 @@ def _visit(points: Singles, tile: _Tile, rows: Singles, slot: int, leaf: int) ->
     store(tile.to_point, 0, distances)
     count = tile.n_found[slot]
     while near:
-        lane = np.int64(trailing_zeros(near))
+        lane = int(np.int64(trailing_zeros(near)))
         near &= near - np.uint64(1)
         tile.found[slot, count] = _key(tile.to_point[lane], leaf * LANES + lane)
         count += 1
