@@ -11,8 +11,13 @@ from hepmva.methods.registry import ESTIMATOR_MODULES
 
 __version__ = "0.1.0"
 
-_SUBPACKAGES = ("jets", "metrics",)
+_SUBPACKAGES = (
+    "jets",
+    "metrics",
+)
 _MODULE_OF = ESTIMATOR_MODULES | {
+    "book_tmva": "hepmva.methods.tmva",
+    "Categories": "hepmva.methods.categories",
     "HepmvaError": "hepmva.errors",
     "Model": "hepmva.deploy",
     "apply": "hepmva.study.apply",

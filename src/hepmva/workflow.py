@@ -16,6 +16,7 @@ from hepmva.study.preparing import checked_plan, prepare
 from hepmva.study.result import Result
 from hepmva.study.running import HEADING, run_plan
 from hepmva.study.schema import Study
+from hepmva.study.tmva_trees import FILE_NAME, write_trees
 
 PathLike = str | os.PathLike[str]
 
@@ -35,8 +36,13 @@ def train(study: Study | PathLike, out: PathLike) -> Result:
     _check_outputs(plan, folder, writes_study)
     result = run_plan(plan)
     with progress.task("Writing the results"):
-        for name, model in result.models.items():
-            save(model, folder / f"{name}.mva")
+        for name in result.study.methods:
+            if name in result.models:
+                save(result.models[name], folder / f"{name}.mva")
+            else:  # An earlier run's model would pass for the one that this report judges.
+                (folder / f"{name}.mva").unlink(missing_ok=True)
+        if result.tmva_trees:
+            write_trees(folder / FILE_NAME, result.tmva_trees)
         write_table(folder / "scores.parquet", result.scores)
         _write_text(folder / "results.json", result.results.to_json())
         if writes_study:
@@ -80,7 +86,8 @@ def _check_outputs(plan: Plan, folder: Path, writes_study: bool) -> None:
     """Fail now, and not after the training."""
     study = plan.study
     models = [f"{name}.mva" for task in study.possible_tasks() for name in bookings(study, task)]
-    for name in ("report.html", "results.json", "scores.parquet", "study.toml", *models):
+    trees = [FILE_NAME] if study.tmva_output else []
+    for name in ("report.html", "results.json", "scores.parquet", "study.toml", *models, *trees):
         if (folder / name).is_dir():
             raise HepmvaError(f"{folder / name} is a folder. Move it, or choose another --out.")
         if any(_same_file(folder / name, path) for path in plan.input_files()):
@@ -93,6 +100,11 @@ def _check_outputs(plan: Plan, folder: Path, writes_study: bool) -> None:
         if writes_study and settings.exists() and HEADING.encode() not in settings.read_bytes():
             raise HepmvaError(
                 f"{settings} is not a result of hepmva train, and would be overwritten. "
+                "Choose another folder with --out."
+            )
+        if trees and (folder / FILE_NAME).exists() and not (folder / "results.json").exists():
+            raise HepmvaError(
+                f"{folder / FILE_NAME} is not a result of hepmva train, and would be overwritten. "
                 "Choose another folder with --out."
             )
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())

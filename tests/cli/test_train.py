@@ -52,7 +52,7 @@ def test_flags_become_keys_and_replace_those_of_a_file(run):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("train t.csv", "--target"),
+        ("train t.csv --method bdt", "--target"),
         ("train t.csv --target knid", "Did you mean 'kind'"),
         ("train t.csv --target kind --method fihser", "Did you mean 'fisher'"),
         ("train t.csv --target kind --cut x>>>", "x>>>"),

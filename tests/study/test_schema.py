@@ -44,7 +44,7 @@ SAMPLES = '[[samples]]\nclass = "s"\nfiles = "s.root"\n[[samples]]\nclass = "b"\
         ({"task": "regression"}, "mix two tasks"),
         ({"background": None}, "Add a sample of another class"),
         ({"signal": None, "background": None}, "nothing to train on"),
-        ({"signal": None, "background": None, "table": "t.csv"}, "--target"),
+        ({"signal": None, "background": None, "table": "t.csv", "methods": "bdt"}, "--target"),
     ],
 )
 def test_bad_settings_are_refused_before_any_file_is_opened(settings, message):

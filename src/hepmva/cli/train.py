@@ -16,6 +16,7 @@ TRAIN_HELP = """Train and judge methods, and write their models and a report.
   hepmva train study.toml --out DIR
   hepmva train --signal FILE[:TREE] --background FILE[:TREE] --out DIR
   hepmva train TABLE --target COLUMN --out DIR
+  hepmva train TABLE --out DIR       (no target: components and clusters)
 
 Flags marked * can be repeated. Beside a study file, flags replace its keys.
 """
@@ -54,7 +55,12 @@ def train_or_init(
         str | None, _option("EXPR", "Make networks' scores independent of this.")
     ] = None,
     spectators: Annotated[Texts, _option("EXPR", "* Shown, not trained on.", "--spectator")] = None,
-    methods: Annotated[Texts, _option("NAME", "* [default: bdt, and fisher]", "--method")] = None,
+    methods: Annotated[
+        Texts, _option("NAME", "* Or TMVA's TYPE:OPTIONS.  [default: bdt, and fisher]", "--method")
+    ] = None,
+    transforms: Annotated[
+        Texts, _option("NAME", "* Before each method, such as decorrelate.", "--transform")
+    ] = None,
     weight: Annotated[str | None, _option("EXPR", "The event weight.")] = None,
     cut: Annotated[str | None, _option("EXPR", "Use only the rows that pass.")] = None,
     event: Annotated[
@@ -64,7 +70,8 @@ def train_or_init(
     holdout: Annotated[float | None, _option("FRACTION", "Test on this share instead.")] = None,
     test: Annotated[Texts, _option("TABLE", "* Test on this table instead.")] = None,
     task: Annotated[
-        str | None, _option("NAME", "classification or regression.  [default: by the target]")
+        str | None,
+        _option("NAME", "classification, regression or unsupervised.  [default: by the target]"),
     ] = None,
     signal_class: Annotated[str | None, _option("LABEL", "The class that scores high.")] = None,
     baseline: Annotated[Texts, _option("EXPR", "* A target's estimate before correction.")] = None,
@@ -74,6 +81,9 @@ def train_or_init(
         str | None, _option("HOW", "Class weights in training: equal or none.  [default: equal]")
     ] = None,
     title: Annotated[str | None, _option("TEXT", "The heading of the report.")] = None,
+    tmva_output: Annotated[
+        bool | None, Option("--tmva-output", help="Also write TrainTree and TestTree.")
+    ] = None,
     seed: Annotated[int | None, _option("N", "[default: 0]")] = None,
     threads: Annotated[int | None, _option("N", "[default: all CPUs]")] = None,
     out: Annotated[

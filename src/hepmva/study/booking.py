@@ -1,15 +1,24 @@
 """From a study's booked methods to unfitted estimators."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from sklearn.utils import get_tags
+
 from hepmva.errors import HepmvaError, suggest
+from hepmva.methods.categories import Categories
+from hepmva.methods.guests import Guest, as_estimator
 from hepmva.methods.registry import estimator_class
-from hepmva.study.schema import Booking, Study, Task
+from hepmva.methods.tmva import translate
+from hepmva.methods.transforms.transformed import Transformed
+from hepmva.study.method_keys import BOOKING_KEYS, Booking
+from hepmva.study.schema import Study, Task
 
 DEFAULT_METHODS: dict[Task, tuple[str, ...]] = {
     "classification": ("bdt", "fisher"),
     "regression": ("bdt",),
+    "unsupervised": ("pca", "kmeans", "agglomerative"),
 }
 NONE = "None"  # TOML has no null.
 _SET_BY_STUDY = {
@@ -17,6 +26,34 @@ _SET_BY_STUDY = {
     "categorical_features": "categorical",
     "hypothesis": "hypothesis",
 }
+_ANY_COUNT = 10  # Of variables, for checking a network's layout before any file is open.
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The inputs that methods can choose from.
+
+    Attributes:
+        variables: the names of the study's variables.
+        cuts: by its text, the name of the further input that holds a category's cut.
+        hypothesis: the variable that every method gets.
+    """
+
+    variables: Sequence[str]
+    cuts: Mapping[str, str]
+    hypothesis: str | None = None
+
+    def chosen(self, booking: Booking) -> list[str]:
+        """Return the names of a method's variables."""
+        names = [text.partition(":=")[0].strip() for text in booking.variables]
+        for name in names:
+            if name not in self.variables:
+                raise HepmvaError(
+                    f"variables holds {name!r}, which is not among the study's variables. Add it "
+                    f"there. {suggest(name, self.variables)}"
+                )
+        always = [self.hypothesis] if self.hypothesis else []
+        return list(dict.fromkeys([*names, *always] if names else self.variables))
 
 
 def bookings(study: Study, task: Task) -> dict[str, Booking]:
@@ -24,12 +61,15 @@ def bookings(study: Study, task: Task) -> dict[str, Booking]:
     return study.methods or {name: Booking(method=name) for name in DEFAULT_METHODS[task]}
 
 
-def build_estimators(study: Study, task: Task) -> dict[str, Any]:
-    """Return an estimator with checked options for each method, by name."""
+def build_estimators(study: Study, task: Task, offer: Offer | None = None) -> dict[str, Any]:
+    """Return an estimator with checked options for each method, by name.
+
+    Without an ``offer``, they are only good for finding faults.
+    """
     estimators = {}
     for name, booking in bookings(study, task).items():
         try:
-            estimators[name] = _build(booking.method, booking.options, task, study.seed)
+            estimators[name] = _assemble(booking, study, task, offer)
         except HepmvaError as error:
             raise HepmvaError(f"In methods.{name}: {error}") from None
     if study.decorrelate:
@@ -42,6 +82,31 @@ def build_estimators(study: Study, task: Task) -> dict[str, Any]:
     return estimators
 
 
+def category_cuts(study: Study) -> list[str]:
+    """Return the cuts of all methods' categories, each once."""
+    parts = (part for booking in study.methods.values() for part in booking.categories)
+    return list(dict.fromkeys(part.cut for part in parts if part.cut))
+
+
+def ignored_options(booking: Booking, task: Task) -> list[str]:
+    """Return the TMVA options that were given and have no effect."""
+    return list(
+        dict.fromkeys(
+            option
+            for part in booking.parts
+            if part.tmva_options is not None
+            for option in translate(part.method, part.tmva_options, task, _ANY_COUNT).ignored
+        )
+    )
+
+
+def unwrapped(estimator: Any) -> Any:
+    """Return the method behind transforms or behind a guest's wrapper; fitted, if they are."""
+    while isinstance(estimator, Transformed | Guest):
+        estimator = getattr(estimator, "estimator_", estimator.estimator)
+    return estimator
+
+
 def decorrelated(study: Study) -> list[str]:
     """Return the variables that some method's score must not depend on. They are spectators."""
     of_methods = (booking.options.get("decorrelate") for booking in study.methods.values())
@@ -50,15 +115,20 @@ def decorrelated(study: Study) -> list[str]:
     ]
 
 
-def workable_tasks(study: Study) -> list[Task]:
+def workable_tasks(study: Study, offer: Offer | None = None) -> list[Task]:
     """Return the tasks for which every method and option is valid, or raise if there is none."""
     tasks, faults = [], {}
     for task in study.possible_tasks():
         try:
-            build_estimators(study, task)
+            build_estimators(study, task, offer)
             tasks.append(task)
         except HepmvaError as error:
             faults[str(error)] = task
+    if not tasks and study.is_unsupervised and study.task is None:
+        raise HepmvaError(
+            f"{next(iter(faults))} The study has no target, so it is unsupervised. For another "
+            "task, name the column to predict (--target)."
+        )
     if not tasks:
         by_task = "\n".join(f"As a {task}: {fault}" for fault, task in faults.items())
         raise HepmvaError(by_task if len(faults) > 1 else next(iter(faults)))
@@ -67,12 +137,65 @@ def workable_tasks(study: Study) -> list[Task]:
 
 def with_defaults(booking: Booking, estimator: Any) -> Booking:
     """Return the booking with every option that a study file can state."""
+    if booking.categories:
+        pairs = zip(booking.categories, estimator.categories, strict=True)
+        parts = [with_defaults(part, entry[1]) for part, entry in pairs]
+        return booking.model_copy(update={"categories": parts})
+    if booking.tmva_options is not None or booking.estimator is not None:
+        return booking
     defaults = {
         option: NONE if value is None else value
-        for option, value in estimator.get_params(deep=False).items()
+        for option, value in unwrapped(estimator).get_params(deep=False).items()
         if option not in _SET_BY_STUDY and option != "random_state"  # It follows the study's seed.
     }
-    return Booking(method=booking.method, options=defaults | booking.options)
+    return booking.model_copy(update={"options": defaults | booking.options})
+
+
+def _assemble(booking: Booking, study: Study, task: Task, offer: Offer | None) -> Any:
+    if booking.categories:
+        entries = [
+            (
+                offer.cuts[part.cut] if offer and part.cut else part.cut,
+                _wrappable(_assemble(part, study, task, offer), study, "be in a category"),
+                offer.chosen(part) if offer else None,
+            )
+            for part in booking.categories
+        ]
+        estimator = Categories(entries)
+    else:
+        n_variables = len(offer.chosen(booking)) if offer else _ANY_COUNT
+        estimator = _method(booking, task, study.seed, n_variables)
+        if transforms := study.transforms if booking.transforms is None else booking.transforms:
+            estimator = Transformed(estimator, transforms)
+        if isinstance(estimator, Transformed):
+            _wrappable(estimator, study, "follow transforms")
+    estimator.check_options()
+    return estimator
+
+
+def _wrappable(estimator: Any, study: Study, role: str) -> Any:
+    """A wrapper hands on only a plain matrix: no image, list or spectator."""
+    method = unwrapped(estimator)
+    if hasattr(method, "decorrelate") and (study.decorrelate or method.decorrelate):
+        raise HepmvaError(f"A network that decorrelates its score cannot {role}. Drop one of them.")
+    if getattr(method, "_block_kind", None) and method._needs_block:
+        raise HepmvaError(f"A method for images or lists cannot {role}. Book it on its own.")
+    return estimator
+
+
+def _method(booking: Booking, task: Task, seed: int, n_variables: int) -> Any:
+    if booking.tmva_options is not None:
+        estimator = translate(booking.method, booking.tmva_options, task, n_variables).estimator
+        seeds = [option for option in estimator.get_params() if option.endswith("random_state")]
+        return estimator.set_params(**dict.fromkeys(seeds, seed))
+    if booking.estimator is None:
+        return _build(booking.method, booking.options, task, seed)
+    estimator = as_estimator(booking.estimator)
+    tags = get_tags(estimator)
+    does = {"classifier": "classification", "regressor": "regression"}.get(tags.estimator_type)
+    if task != does and (task != "unsupervised" or tags.target_tags.required):
+        raise HepmvaError(f"A {booking.method} cannot do {task} studies. Give another estimator.")
+    return estimator.set_params(random_state=seed) if isinstance(estimator, Guest) else estimator
 
 
 def _build(method: str, options: Mapping[str, Any], task: Task, seed: int) -> Any:
@@ -101,5 +224,5 @@ def _option_value(option: str, value: Any, task: Task, seed: int) -> Any:
 def _describe_unknown(option: str, method: str, known: Mapping[str, Any]) -> str:
     if option in Study.model_fields:
         return f"{option!r} is a key of the whole study. Move it above the first table."
-    choices = [name for name in known if name not in _SET_BY_STUDY]
+    choices = [name for name in (*known, *BOOKING_KEYS) if name not in _SET_BY_STUDY]
     return f"Method {method!r} has no option {option!r}. {suggest(option, choices, most=40)}"

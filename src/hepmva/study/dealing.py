@@ -35,6 +35,10 @@ class Deal:
     keys: Keys
     at_random: bool = False
 
+    def training(self, fold: int) -> NDArray[np.bool_]:
+        """Mark the rows that this fold's model trains on."""
+        return (self.folds != fold) | (self.testing == "none")
+
 
 def unfilled_key(plan: Plan, reading: Reading, goal: Goal) -> str | None:
     """Name a sample or class in whose files the event key is a constant, if there is one."""
@@ -65,6 +69,8 @@ def deal(plan: Plan, reading: Reading, remarks: Remarks) -> tuple[Deal, Reading]
     rule, rows = plan.recipe.folds, reading.rows
     if plan.study.has_test_sample:
         return _against_test_sample(plan, reading, remarks)
+    if not rule.divides:  # Clusters and components must mean the same for all events.
+        return Deal("none", 1, np.zeros(len(rows), np.int32), rows.keys), reading
     keys, folds, at_random = rows.keys, rows.folds, False
     if rule.key or rule.expression:
         _check_given_folds(rule, reading, remarks)
@@ -102,7 +108,7 @@ def check_sides(dealt: Deal, reading: Reading, goal: Goal) -> None:
     numbers = y if goal.classes else np.zeros(len(y), np.intp)
     names = [f"Class {name!r}" for name in goal.classes] or ["The study"]
     for fold in range(dealt.n_models):
-        training = dealt.folds != fold
+        training = dealt.training(fold)
         sums = np.bincount(numbers[training], weights[training], len(names))
         if sums.min() <= 0:
             lacking = sums.argmin()

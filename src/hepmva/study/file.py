@@ -12,6 +12,7 @@ import tomlkit
 
 from hepmva.errors import HepmvaError
 from hepmva.study.booking import NONE
+from hepmva.study.method_keys import Booking
 from hepmva.study.schema import EVERY_VARIABLE, Sample, Study
 from hepmva.study.settings import Settings
 
@@ -20,7 +21,7 @@ MOST_BYTES = 4 * 2**20
 # What each key means, and a value to show where the study has none. This is the order of the file.
 _KEYS: dict[str, tuple[str, Any]] = {
     "title": ("The heading of the report.", "My study"),
-    "task": ('"classification" or "regression".', None),
+    "task": ('"classification", "regression" or "unsupervised".', None),
     "target": ("What to predict.", None),
     "signal_class": ("The class that scores high.", None),
     "baseline": ("Each target's estimate before correction.", None),
@@ -32,6 +33,7 @@ _KEYS: dict[str, tuple[str, Any]] = {
     "hypothesis": ("The signal's true mass, as an input. The background draws one.", None),
     "decorrelate": ("What the score of the background must not depend on.", None),
     "categorical": ("Variables whose numbers are labels, with no order.", ["channel"]),
+    "transforms": ("Come before each method that has none of its own.", None),
     "spectators": ("Shown in the report and kept in scores.parquet, never trained on.", ["mass"]),
     "references": ("Scores that need no training, judged beside the methods.", None),
     "projections": ('Plots of the inputs in two dimensions: "pca", "autoencoder".', None),
@@ -45,13 +47,17 @@ _KEYS: dict[str, tuple[str, Any]] = {
     "fold_expression": ("Each event's fold, from 0.", None),
     "holdout": ("Instead of folds: the share of events that is kept for testing.", 0.3),
     "seed": ("The same seed gives the same models.", None),
+    "tmva_output": ("Also write TrainTree and TestTree into TMVA.root.", None),
     "threads": ("All CPUs, unless given.", 4),
 }
 _SAMPLE_HELP = (
     "A sample can also have its own tree, friends, cut, weight and scale, such as",
     'scale = {cross_section = 1.2, luminosity = 140e3, sum_of_weights = "Runs/genEventSumw"}',
 )
-_METHOD_HELP = ('To book a method twice, add a table [methods.other] with method = "bdt".',)
+_METHOD_HELP = (
+    'To book a method twice, add a table [methods.other] with method = "bdt".',
+    "A method can also have its own variables, transforms or categories.",
+)
 
 
 def read_study(path: Path) -> Study:
@@ -151,10 +157,26 @@ def study_text(
     parts += map(_sample_text, study.samples)
     parts.append(_comment(*_METHOD_HELP) if explained else "")
     for name, booking in study.methods.items():
-        parts.append(f"[methods.{tomlkit.key(name).as_string()}]\n")
-        parts += [_line("method", booking.method)] if booking.method != name else []
-        parts += [_line(option, value) for option, value in booking.options.items()] + ["\n"]
+        text = _booking_text(f"methods.{tomlkit.key(name).as_string()}", name, booking)
+        if any(part.estimator is not None for part in booking.parts):
+            text = _comment("This method was an estimator in Python.", text.rstrip()) + "\n"
+        parts.append(text)
     return "".join(parts).rstrip() + "\n"
+
+
+def _booking_text(table: str, name: str | None, booking: Booking) -> str:
+    """Write a method, or with no ``name`` one of its categories."""
+    if booking.categories:
+        return "".join(_booking_text(table, None, part) for part in booking.categories)
+    keys: dict[str, Any] = {"cut": booking.cut}
+    if booking.tmva_options is not None:
+        keys |= {"tmva": booking.method, "options": booking.tmva_options}
+    elif booking.method != name:
+        keys["method"] = booking.method
+    keys |= {"variables": booking.variables or None, "transforms": booking.transforms}
+    given = {key: value for key, value in keys.items() if value is not None} | booking.options
+    heading = f"[{table}]\n" if name else f"[[{table}.categories]]\n"
+    return heading + "".join(_line(key, value) for key, value in given.items()) + "\n"
 
 
 def _sample_text(sample: Sample) -> str:

@@ -51,11 +51,11 @@ def sort_nested(
     variables = [text for text in study.variables if text not in images]
     particles = study.particles
     if methods & _LIST_METHODS and not particles:
-        particles = [text for text in variables if _longest([read(text)], source) is not None]
+        particles = [text for text in variables if longest_list([read(text)], source) is not None]
     variables = [text for text in variables if text not in particles]
     n_slots = study.max_particles
     if particles and n_slots is None:
-        longest = max(_longest(list(map(read, particles)), one) or 1 for one in sources)
+        longest = max(longest_list(list(map(read, particles)), one) or 1 for one in sources)
         n_slots = min(slot_count(longest), _MOST_USUAL_SLOTS)
     if not images and not particles:
         return study
@@ -79,9 +79,9 @@ def spread_nested(study: Study, source: Source, read: Callable[[str], Expression
         blocks.append(image_block(list(shapes), grids, 0))
     if features := list(map(read, study.particles)):
         assert study.max_particles is not None
-        if flat := [one.name for one in features if _longest([one], source) is None]:
+        if flat := [one.name for one in features if longest_list([one], source) is None]:
             raise HepmvaError(f"{flat[0]!r} has one value per event. Make it a variable instead.")
-        _longest(features, source)  # Refuses features of different collections.
+        longest_list(features, source)  # Refuses features of different collections.
         blocks.append(particle_block([f.name for f in features], study.max_particles, len(inputs)))
         inputs += [slot for one in features for slot in elements(one, [study.max_particles])]
     named_shapes = tuple((name, *shape) for name, shape in shapes.items())
@@ -107,7 +107,7 @@ def _image_shape(name: str, source: Source) -> tuple[int, ...]:
     return shape
 
 
-def _longest(expressions: Sequence[Expression], source: Source) -> int | None:
+def longest_list(expressions: Sequence[Expression], source: Source) -> int | None:
     """Return the length of the longest list in the first events; None if there are no lists."""
     if not any(
         source.columns[c].depth for e in expressions for c in e.columns if c in source.columns

@@ -9,7 +9,8 @@ testing differ only in ``Outcome.folds``:
 - ``"test-sample"``: 0 for a row of the user's test sample and -1 for a training row. There is one
   model, and yields are those of the test sample as it is.
 
-So model k is always judged on ``folds == k``, and always trained on ``folds != k``.
+So model k is always judged on ``folds == k``, and always trained on ``folds != k``. Only an
+unsupervised study can have the testing ``"none"``, where one model trains on all rows, in fold 0.
 
 A score has the shape that a saved model predicts: ``(n,)`` signal probability for two classes,
 ``(n, classes)`` probabilities for more, and ``(n,)`` or ``(n, targets)`` for regression.
@@ -22,10 +23,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from hepmva.models.form import Form
 from hepmva.models.layout import Block
 
 Floats = NDArray[np.floating]
-Testing = Literal["k-fold", "holdout", "test-sample"]
+Testing = Literal["k-fold", "holdout", "test-sample", "none"]
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,8 @@ class FoldFit:
         train_scores: its scores on ``train_rows``.
         train_rows: row numbers of the rows it trained on, or of a random share of them.
             None means all of them, in order: ``folds != k``.
+        form: the estimator's form, made to take all inputs of the study's recipe.
+        selection: a cut method's best selection, as an expression in the files' columns.
     """
 
     estimator: Any
@@ -91,6 +95,8 @@ class FoldFit:
     train_rows: NDArray[np.integer] | None = None
     fit_seconds: float = 0.0
     score_seconds: float = 0.0
+    form: Form | None = None
+    selection: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,12 +108,20 @@ class TrainedMethod:
         scores: each row's score from the model of its own fold. Rows of fold -1 are never read.
         fits: one per fold, in order.
         variables: the inputs of this method, if they are not the study's.
+        outputs: the names of the classes, targets or components in ``scores``.
+        extras: further results per row, from the same models: ``selected`` or ``anomaly``.
+        saved: whether a model file can hold it.
+        ignored_options: the TMVA options that were given and have no effect.
     """
 
     name: str
     scores: Floats
     fits: Sequence[FoldFit]
     variables: Sequence[str] | None = None
+    outputs: tuple[str, ...] = ()
+    extras: Mapping[str, NDArray] = field(default_factory=dict)
+    saved: bool = True
+    ignored_options: Sequence[str] = ()
     notes: Sequence[str] = ()
 
 
@@ -136,13 +150,14 @@ class Outcome:
         keys: event keys; rows that share one stay together when judging splits a holdout.
         key_name: the column that the keys came from, or None if they are hashes of the inputs.
         categories: the labels of each text variable or spectator; a value is its label's index.
+        sample_of_row: the place of each row's sample in ``samples``.
         left_out: the reason for each column that was not taken as a variable.
         notes: facts about the study, shown in the report's details.
         warnings: doubts that the reader must see, shown with the verdict.
         settings: the text of the study file, with every default filled in.
     """
 
-    task: Literal["classification", "regression"]
+    task: Literal["classification", "regression", "unsupervised"]
     variables: Sequence[str]
     X: Floats
     y: NDArray
@@ -162,6 +177,7 @@ class Outcome:
     spectators: Mapping[str, NDArray] = field(default_factory=dict)
     categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
     samples: Sequence[SampleFlow] = ()
+    sample_of_row: NDArray[np.integer] | None = None
     left_out: Mapping[str, str] = field(default_factory=dict)
     markers: Sequence[Marker] = ()
     references: Sequence[Reference] = ()

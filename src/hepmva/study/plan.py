@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hepmva.data import Column, Source, find_event_key, open_sources, sum_of_weights
@@ -13,8 +13,8 @@ from hepmva.expressions import Expression, parse
 from hepmva.models.folds import FoldRule
 from hepmva.models.layout import Block
 from hepmva.models.recipe import Recipe, Variable
-from hepmva.study.booking import decorrelated
-from hepmva.study.nested import sort_nested, spread_nested
+from hepmva.study.booking import Offer, category_cuts, decorrelated
+from hepmva.study.nested import longest_list, sort_nested, spread_nested
 from hepmva.study.schema import DEFAULT_FOLDS, EVERY_VARIABLE, Sample, Scale, Study
 from hepmva.study.screening import suspicious_name
 
@@ -40,6 +40,8 @@ class Plan:
     Attributes:
         roles: the columns that serve the study as something other than an input, and as what.
         left_out: why each column is no default variable, as far as its name and type tell.
+        cuts: by its text, the name of the recipe's variable that holds a category's cut.
+        n_flags: how many variables, at the recipe's end, are only there for such cuts.
     """
 
     study: Study
@@ -52,16 +54,29 @@ class Plan:
     roles: Mapping[str, str]
     left_out: Mapping[str, str]
     blocks: Sequence[Block] = ()
+    cuts: Mapping[str, str] = field(default_factory=dict)
+    n_flags: int = 0
+
+    def offer(self, recipe: Recipe) -> Offer:
+        """Return the inputs that methods can choose from, once this is the recipe."""
+        names = recipe.names
+        return Offer(names[: len(names) - self.n_flags], self.cuts, recipe.hypothesis)
 
     def recipe_of(self, sample: OpenSample) -> Recipe:
-        """Return the recipe with a sample's own hypothesis; missing if it has none at all."""
+        """Return the recipe with a sample's own hypothesis, or with 0 until one is drawn."""
         if (value := sample.settings.hypothesis) is not None:
             return self.recipe.at(value)
-        if self.recipe.hypothesis is None:
-            return self.recipe
-        needed = self.recipe.variables[self.recipe.names.index(self.recipe.hypothesis)].expression
-        has_it = all(c in source.columns for c in needed.columns for source in sample.sources)
-        return self.recipe if has_it else self.recipe.at("0 / 0")
+        return self.recipe.at(0) if self.lacks_hypothesis(sample) else self.recipe
+
+    def lacks_hypothesis(self, sample: OpenSample) -> bool:
+        """Whether the study has a hypothesis for which this sample has no value or column."""
+        return sample.settings.hypothesis is None and any(
+            column not in source.columns
+            for variable in self.recipe.variables
+            if variable.name == self.recipe.hypothesis
+            for column in variable.expression.columns
+            for source in sample.sources
+        )
 
     @property
     def sources(self) -> list[Source]:
@@ -121,8 +136,10 @@ def make_plan(study: Study) -> Plan:
         inputs.append(Expression.column(study.hypothesis))
         left_out.pop(study.hypothesis, None)
     inputs = _distinct([*nested.inputs, *inputs], "variable")
+    cuts = {text: read(text) for text in category_cuts(study)}
+    flags = _flags(cuts.values(), inputs, sources[0])
     recipe = Recipe(
-        variables=tuple(Variable(one, missing=_own_markers(study, one)) for one in inputs),
+        variables=tuple(Variable(e, missing=_own_markers(study, e)) for e in (*inputs, *flags)),
         cut=read(study.cut) if study.cut else None,
         missing=tuple(study.missing.get(EVERY_VARIABLE, ())),
         folds=folds,
@@ -141,10 +158,27 @@ def make_plan(study: Study) -> Plan:
         roles,
         left_out,
         nested.blocks,
+        {text: cut.name for text, cut in cuts.items()},
+        len(flags),
     )
     _check_names(plan)
     _check_columns(plan)
     return plan
+
+
+def _flags(
+    cuts: Iterable[Expression], inputs: Sequence[Expression], source: Source
+) -> list[Expression]:
+    """Return the categories' cuts that are not variables already."""
+    known = {one.name for one in inputs}
+    flags = list({cut.name: cut for cut in cuts if cut.name not in known}.values())
+    for flag in flags:
+        if longest_list([flag], source) is not None and longest_list(inputs, source) is None:
+            raise HepmvaError(
+                f"The category {flag.text!r} has a value per object, but the variables have one "
+                "per event. Take one object with [0], or reduce it with Sum$(...) or Max$(...)."
+            )
+    return flags
 
 
 def _parser(study: Study, source: Source) -> Parser:
@@ -204,7 +238,7 @@ def _fold_rule(study: Study, candidates: Mapping[str, Column], read: Parser) -> 
     key = tuple(map(read, study.event or ()))
     if study.event is None and (found := find_event_key(candidates)):
         key = (Expression.column(found),)
-    if study.holdout is not None or study.has_test_sample:
+    if study.holdout is not None or study.has_test_sample or study.is_unsupervised:
         return FoldRule(key=key, holdout=study.holdout)
     expression = read(study.fold_expression) if study.fold_expression else None
     return FoldRule(study.folds or DEFAULT_FOLDS, key, expression)

@@ -11,8 +11,9 @@ from hepmva.data import find_event_key, looks_like_weight
 from hepmva.errors import HepmvaError
 from hepmva.expressions.operators import is_text
 from hepmva.models.folds import FoldRule
+from hepmva.models.form import Inputs
 from hepmva.models.recipe import Recipe, Variable
-from hepmva.study.booking import bookings, build_estimators, with_defaults, workable_tasks
+from hepmva.study.booking import Offer, bookings, build_estimators, with_defaults, workable_tasks
 from hepmva.study.dealing import Deal, check_sides, deal, unfilled_key
 from hepmva.study.hypothesis import with_drawn_hypotheses
 from hepmva.study.outcome import Outcome, Reference, Target
@@ -31,6 +32,7 @@ class Prepared:
     Attributes:
         study: with the defaults filled in that the data and the task decide.
         recipe: what the saved models make of columns.
+        matrix: the recipe's rows: ``data.X``, followed by the cuts of the categories.
         data: the rows and what was noticed about them; it has no methods yet.
         row_labels: the columns of scores.parquet that say what each row is.
     """
@@ -38,6 +40,8 @@ class Prepared:
     study: Study
     recipe: Recipe
     deal: Deal
+    matrix: Inputs
+    inputs: Offer
     data: Outcome
     estimators: Mapping[str, Any]
     row_labels: Mapping[str, NDArray]
@@ -63,7 +67,9 @@ class Prepared:
 def checked_plan(study: Study) -> Plan:
     """Check the methods and their options, and only then open the files."""
     workable_tasks(study)
-    return make_plan(study)
+    plan = make_plan(study)
+    workable_tasks(plan.study, plan.offer(plan.recipe))
+    return plan
 
 
 def prepare(plan: Plan) -> Prepared:
@@ -78,13 +84,16 @@ def prepare(plan: Plan) -> Prepared:
     dealt, reading = deal(plan, reading, remarks)
     check_sides(dealt, reading, goal)
     _remark_on_samples(plan, reading, remarks)
-    study = _settled(plan, goal, recipe)
+    study, offer = _settled(plan, goal, recipe), plan.offer(recipe)
+    matrix = recipe.matrix(reading.rows.values)
     return Prepared(
         study=study,
         recipe=replace(recipe, folds=FoldRule(key=recipe.folds.key)) if dealt.at_random else recipe,
         deal=dealt,
-        data=_data(plan, reading, goal, recipe, dealt, remarks),
-        estimators=build_estimators(study, goal.task),
+        matrix=matrix,
+        inputs=offer,
+        data=_data(plan, reading, goal, recipe, matrix, dealt, remarks),
+        estimators=build_estimators(study, goal.task, offer),
         row_labels=_row_labels(plan, reading, goal, dealt) | _hypotheses(recipe, reading),
     )
 
@@ -139,7 +148,7 @@ def _settled(plan: Plan, goal: Goal, recipe: Recipe) -> Study:
         title=study.title or _title(plan, goal),
         task=goal.task,
         signal_class=None if goal.signal is None else goal.classes[goal.signal],
-        variables=study.variables or ([] if plan.blocks else recipe.names),
+        variables=study.variables or ([] if plan.blocks else plan.offer(recipe).variables),
         categorical=[name for name in study.categorical if name in recipe.names],
         missing={
             name: markers
@@ -153,6 +162,8 @@ def _settled(plan: Plan, goal: Goal, recipe: Recipe) -> Study:
 
 
 def _title(plan: Plan, goal: Goal) -> str:
+    if goal.task == "unsupervised":
+        return "Structure in the inputs"
     if goal.task == "regression":
         names = [target.name for target in plan.targets]
         return f"Regression of {', '.join(names) if len(names) <= 3 else f'{len(names)} targets'}"
@@ -164,7 +175,13 @@ def _title(plan: Plan, goal: Goal) -> str:
 
 
 def _data(
-    plan: Plan, reading: Reading, goal: Goal, recipe: Recipe, dealt: Deal, remarks: Remarks
+    plan: Plan,
+    reading: Reading,
+    goal: Goal,
+    recipe: Recipe,
+    matrix: Inputs,
+    dealt: Deal,
+    remarks: Remarks,
 ) -> Outcome:
     rows, y = reading.rows, reading.rows.extras[Y]
     balanced = goal.task == "classification" and plan.study.balance == "equal"
@@ -176,11 +193,12 @@ def _data(
             spectators[spectator.name] = Variable(spectator, labels=labels).numbers(values)
         else:
             spectators[spectator.name] = quantity(plan, reading, spectator)
+    variables = plan.offer(recipe).variables
     return Outcome(
         task=goal.task,
-        variables=recipe.names,
+        variables=variables,
         blocks=plan.blocks,
-        X=recipe.matrix(rows.values),
+        X=matrix[:, : len(variables)],
         y=y,
         weights=reading.weights,
         train_weights=training_weights(reading.weights, y, balanced),
@@ -197,6 +215,7 @@ def _data(
         spectators=spectators,
         categories=categories,
         samples=reading.flows,
+        sample_of_row=reading.samples,
         left_out=remarks.left_out,
         markers=remarks.markers,
         references=_references(plan, reading, goal),

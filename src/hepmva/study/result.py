@@ -25,9 +25,11 @@ class Result:
     Attributes:
         study: with every default filled in, as in study.toml.
         results: all that the report shows.
-        models: each method's model, by name, as in its ``.mva`` file.
+        models: each method's model, by name, as in its ``.mva`` file. A method that is judged
+            only has none.
         scores: the columns of scores.parquet.
         outcome: the rows, and each fold's fitted estimator.
+        tmva_trees: the branches of TrainTree and TestTree, if the study has ``tmva_output``.
         folder: where the files were written, if they were.
     """
 
@@ -36,6 +38,7 @@ class Result:
     models: Mapping[str, Model]
     scores: Mapping[str, NDArray]
     outcome: Outcome
+    tmva_trees: Mapping[str, Mapping[str, NDArray]]
     folder: Path | None = None
 
     @property
@@ -55,7 +58,7 @@ class Result:
             lines.append(_wrapped(f"Not used as inputs: {', '.join(names[:12])}{more}.", "- "))
         if self.folder is not None:
             models = ", ".join(str(self.folder / f"{name}.mva") for name in self.models)
-            lines += ["", f"Report: {self.folder / 'report.html'}", f"Models: {models}"]
+            lines += ["", f"Report: {self.folder / 'report.html'}", f"Models: {models or 'none'}"]
         return "\n".join(lines)
 
 

@@ -16,6 +16,7 @@ from hepmva.study.plan import Plan
 from hepmva.study.preparing import Prepared, prepare
 from hepmva.study.projections import projection_sections
 from hepmva.study.result import Result
+from hepmva.study.tmva_trees import tmva_trees
 
 HEADING = "Written by hepmva train: the study with every default filled in."
 
@@ -30,22 +31,24 @@ def run_plan(plan: Plan) -> Result:
     for name in prepared.estimators:
         trained, chain = train_method(name, prepared)
         methods.append(trained)
-        models[name] = Model(chain)
+        if chain is not None:
+            models[name] = Model(chain)
     study = anchored(prepared.complete_study(), Path.cwd())
     outcome = replace(prepared.data, methods=methods, settings=study_text(study, HEADING))
     with progress.task("Judging"):
         results = judge(outcome, projections)
-    return Result(study, results, models, _score_table(prepared, outcome), outcome)
+    trees = tmva_trees(prepared, outcome) if study.tmva_output else {}
+    return Result(study, results, models, _score_table(prepared, outcome), outcome, trees)
 
 
 def _score_table(prepared: Prepared, outcome: Outcome) -> dict[str, NDArray]:
     columns = dict(prepared.row_labels)
-    outputs = outcome.classes or [target.name for target in outcome.targets]
     for method in outcome.methods:
         if method.scores.ndim == 1:
             columns[f"score_{method.name}"] = method.scores
         else:
-            for output, scores in zip(outputs, method.scores.T, strict=True):
+            for output, scores in zip(method.outputs, method.scores.T, strict=True):
                 columns[f"score_{method.name}_{output}"] = scores
+        columns |= {f"{name}_{method.name}": values for name, values in method.extras.items()}
     tested = outcome.folds != TRAINING
     return columns if tested.all() else {name: column[tested] for name, column in columns.items()}

@@ -3,7 +3,6 @@
 # ruff: noqa: RUF012  (pydantic copies each default.)
 
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, StrictInt, field_validator, model_validator
 
 from hepmva.errors import HepmvaError
+from hepmva.study.method_keys import Booking, Names, read_bookings
 from hepmva.study.settings import (
     Expression,
     Expressions,
@@ -25,7 +25,7 @@ from hepmva.study.settings import (
 if TYPE_CHECKING:
     from hepmva.study.result import Result
 
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "regression", "unsupervised"]
 
 DEFAULT_FOLDS = 5
 MOST_FOLDS = 100
@@ -100,13 +100,6 @@ class Sample(Settings):
         return self
 
 
-class Booking(Settings):
-    """A registered method and its options. The study holds it under a name of its own."""
-
-    method: str
-    options: dict[str, Any] = {}
-
-
 class Study(Settings):
     """What to read, what to train, and how to test it. docs/study-file.md describes every key.
 
@@ -135,6 +128,7 @@ class Study(Settings):
     hypothesis: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$")
     decorrelate: Expression | None = None
     categorical: Expressions = []
+    transforms: Names = []
     spectators: Expressions = []
     references: dict[str, Expression] = {}
     projections: Annotated[list[Literal["pca", "autoencoder"]], BeforeValidator(as_list)] = []
@@ -149,6 +143,7 @@ class Study(Settings):
     holdout: float | None = Field(None, gt=0, lt=1)
     seed: StrictInt = Field(0, ge=0, lt=2**32)
     threads: StrictInt | None = Field(None, ge=1)
+    tmva_output: bool = False
     methods: dict[str, Booking] = {}
 
     _file: Path | None = None
@@ -206,14 +201,7 @@ class Study(Settings):
     @field_validator("methods", mode="before")
     @classmethod
     def _book_methods(cls, methods: Any) -> dict[str, Any]:
-        if not isinstance(methods, Mapping):
-            names = as_list(methods)
-            if not all(isinstance(name, str) for name in names):
-                raise HepmvaError("Give a list of method names, or a table [methods.NAME] each.")
-            _check_method_names(names)
-            return {name: Booking(method=name) for name in names}
-        _check_method_names(list(methods))
-        return {name: _booking(name, entry) for name, entry in methods.items()}
+        return read_bookings(methods)
 
     @field_validator("event", mode="plain")
     @classmethod
@@ -238,6 +226,8 @@ class Study(Settings):
                 "Both a target and samples with a class (such as signal and background) are given. "
                 "Keep one of the two."
             )
+        if self.is_unsupervised:
+            return self
         if not self.target and None in classes:
             raise HepmvaError(
                 "A sample has no class, and the study has no target. Name the column to predict "
@@ -263,6 +253,14 @@ class Study(Settings):
                 f"There are {len(self.baseline)} baselines for {len(self.target)} targets. "
                 "Give one for each target, in the same order."
             )
+        if self.is_unsupervised:
+            supervised = ("target", "signal_class", "references", "hypothesis", "decorrelate")
+            for key in (*supervised, "folds", "fold_expression", "tmva_output"):
+                if getattr(self, key):
+                    raise HepmvaError(
+                        f"{key} has no place in an unsupervised study, which has one model. "
+                        f"Drop {key}, or name the column to predict (--target) and drop task."
+                    )
         if not self.possible_tasks():
             raise HepmvaError(
                 "The settings mix two tasks: samples with a class and signal_class belong to "
@@ -288,36 +286,18 @@ class Study(Settings):
         """Whether some samples are only for testing."""
         return any(sample.test for sample in self.samples)
 
+    @property
+    def is_unsupervised(self) -> bool:
+        """Whether there is nothing to predict, or ``task`` says to ignore the samples' classes."""
+        is_labelled = self.target or any(sample.class_name for sample in self.samples)
+        return self.task == "unsupervised" or (self.task is None and not is_labelled)
+
     def possible_tasks(self) -> list[Task]:
         """Return the tasks that the settings allow. The target's values decide between two."""
+        if self.is_unsupervised:
+            return ["unsupervised"]
         allowed: dict[Task, bool] = {
             "classification": len(self.target) < 2 and not self.baseline,
             "regression": bool(self.target) and self.signal_class is None,
         }
         return [task for task, fits in allowed.items() if fits and self.task in (None, task)]
-
-
-def _booking(name: str, entry: Any) -> Booking:
-    if isinstance(entry, Booking):
-        return entry
-    if not isinstance(entry, Mapping):
-        raise HepmvaError(f"{name} is {entry!r}. Give a table of options, as in [methods.bdt].")
-    options = dict(entry)
-    return Booking(method=options.pop("method", name), options=options)
-
-
-def _check_method_names(names: list[Any]) -> None:
-    """A name becomes that of a file, also where file names ignore case."""
-    seen = set()
-    for name in names:
-        if not re.fullmatch(r"\w[\w.+-]{0,99}", str(name), re.ASCII):
-            raise HepmvaError(
-                f"{name!r} cannot name a method. Use letters, digits and _ . + -, and put options "
-                "in the study file, under [methods.NAME]."
-            )
-        if name.lower() in seen:
-            raise HepmvaError(
-                f"{name!r} is booked twice. In a study file, give the second a name of its own: "
-                f'[methods.other] with method = "{name}".'
-            )
-        seen.add(name.lower())

@@ -35,7 +35,10 @@ def find_goal(
     plan: Plan, reading: Reading, tasks: Sequence[Task], remarks: Remarks
 ) -> tuple[Goal, Reading]:
     """Settle the task. Return it with the rows that have a target, which is now the extra `Y`."""
-    if _choose_task(plan, reading, tasks, remarks) == "regression":
+    task = _choose_task(plan, reading, tasks, remarks)
+    if task == "unsupervised":
+        return Goal(task), _with_y(reading, np.empty((len(reading.rows), 0)))
+    if task == "regression":
         y = np.column_stack([quantity(plan, reading, one, remarks) for one in plan.targets])
         y[np.isinf(y)] = np.nan
         for target, values in zip(plan.targets, y.T, strict=True):

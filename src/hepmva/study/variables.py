@@ -23,7 +23,9 @@ def settle_variables(plan: Plan, reading: Reading, remarks: Remarks) -> tuple[Re
     remarks.left_out |= plan.left_out
     n_nested = sum(block.columns.size for block in plan.blocks)  # Pixels and slots are all kept.
     variables, columns = list(recipe.variables[:n_nested]), list(rows.values[:n_nested])
-    for variable, values in zip(recipe.variables[n_nested:], rows.values[n_nested:], strict=True):
+    end = len(recipe.variables) - plan.n_flags
+    plain = slice(n_nested, end)
+    for variable, values in zip(recipe.variables[plain], rows.values[plain], strict=True):
         if plan.study.find_missing:
             variable = replace(variable, spikes=tuple(find_markers(values)))
         numbers = variable.numbers(values)
@@ -45,6 +47,8 @@ def settle_variables(plan: Plan, reading: Reading, remarks: Remarks) -> tuple[Re
         columns.append(values)
     if not variables:
         raise no_variables_error(remarks.left_out)
+    variables += recipe.variables[end:]
+    columns += rows.values[end:]
     if len(variables) < len(recipe.variables):
         rows = replace(rows, values=tuple(columns))
         if not recipe.folds.key:  # Default variables are flat, so this is how the recipe hashes.

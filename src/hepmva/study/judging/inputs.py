@@ -1,6 +1,6 @@
 """The variables and spectators: their health, shapes, correlations and single-handed power."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -65,10 +65,13 @@ def judge_inputs(outcome: Outcome) -> tuple[dict[str, Any], list[Finding], list[
         text += f" The {MOST_DRAWN} strongest of {len(variables)} variables are drawn."
     ranking = inputs.ranking({name: variables[name] for name in varying[:MOST_DRAWN]})
     tables = [_variable_table(inputs.power, {name: variables[name] for name in ranked})]
+    if not outcome.y.size:  # With no target, no variable is stronger than another.
+        text = text.replace("strongest", "first")
+        tables = [_without_power(table) for table in tables]
     sections = [
         Section(title="Inputs", text=text, pictures=shapes),
         Section(
-            title="Ranking and correlations",
+            title="Ranking and correlations" if outcome.y.size else "Correlations",
             pictures=[*ranking, *matrices.values(), *tables, *_column_tables(outcome)],
         ),
     ]
@@ -121,7 +124,7 @@ class _Inputs:
         if self.by_class:
             equalised = scaled_to(np.ones(len(self.groups)), y[rows], self.weights[rows])
             return metrics.separation(y[rows], column[rows], equalised)
-        if name in self.outcome.categories:
+        if name in self.outcome.categories or not y.size:
             return np.nan
         both = np.column_stack([column[rows], y[rows]])
         return np.fmax.reduce(np.abs(metrics.weighted_correlation(both, self.weights[rows])[0, 1:]))
@@ -182,7 +185,7 @@ class _Inputs:
         }
 
     def ranking(self, variables: dict[str, dict[str, Any]]) -> list[Picture]:
-        if not variables:
+        if not variables or not self.outcome.y.size:
             return []
         caption = "Each variable alone: 0 for equal shapes, 1 for no overlap. Equalised classes."
         if not self.by_class:
@@ -229,6 +232,13 @@ def _variable_table(power: str, variables: dict[str, dict[str, Any]]) -> Table:
             ]
             for name, one in variables.items()
         ],
+    )
+
+
+def _without_power(table: Table) -> Table:
+    columns, *rows = ([row[0], *row[2:]] for row in (table.columns, *table.rows))
+    return replace(
+        table, caption="With physical weights.", columns=list(map(str, columns)), rows=rows
     )
 
 

@@ -8,15 +8,21 @@ import numpy as np
 import hepmva
 from hepmva.study.judging.classification import judge_classification
 from hepmva.study.judging.inputs import judge_inputs
-from hepmva.study.judging.methods import method_section
+from hepmva.study.judging.methods import method_findings, method_section
 from hepmva.study.judging.regression import judge_regression
 from hepmva.study.judging.results import Finding, Results, Section
 from hepmva.study.judging.samples import judge_samples
+from hepmva.study.judging.selections import judge_selection
 from hepmva.study.judging.tested import contenders, tested_rows, trained
+from hepmva.study.judging.unsupervised import judge_unsupervised
 from hepmva.study.judging.wording import counted
 from hepmva.study.outcome import Outcome
 
-_JUDGES = {"classification": judge_classification, "regression": judge_regression}
+_JUDGES = {
+    "classification": judge_classification,
+    "regression": judge_regression,
+    "unsupervised": judge_unsupervised,
+}
 _MOST_OPEN_METHODS = 3
 
 
@@ -27,6 +33,8 @@ def judge(outcome: Outcome, further: Sequence[Section] = ()) -> Results:
     sample_figures, sample_findings, sample_section = judge_samples(outcome)
     input_figures, input_findings, input_sections = judge_inputs(outcome)
     methods = trained(performance.ranked)
+    method_notes = [finding for one in methods for finding in judge_selection(tested, one)]
+    method_notes += method_findings(outcome.methods)
     method_sections = [
         method_section(outcome, one, one.method, folded=place >= _MOST_OPEN_METHODS)
         for place, one in enumerate(methods)
@@ -38,7 +46,7 @@ def judge(outcome: Outcome, further: Sequence[Section] = ()) -> Results:
         "testing": outcome.testing,
         "folds": len(outcome.methods[0].fits),
         "event_key": outcome.key_name,
-        "best_method": methods[0].name,
+        "best_method": None if outcome.task == "unsupervised" else methods[0].name,
         "methods": {one.name: one.figures for one in methods},
         "references": {one.name: one.figures for one in performance.ranked if not one.method},
         **performance.figures,
@@ -49,7 +57,7 @@ def judge(outcome: Outcome, further: Sequence[Section] = ()) -> Results:
     }
     headline, *findings = performance.findings
     findings += [Finding("warning", text) for text in outcome.warnings]
-    findings += [*sample_findings, *input_findings]
+    findings += [*method_notes, *sample_findings, *input_findings]
     findings.sort(key=lambda finding: finding.level != "warning")
     details = Section(title="Procedure", pictures=[], notes=[*_procedure(outcome), *outcome.notes])
     return Results(
@@ -74,11 +82,14 @@ def _description(outcome: Outcome) -> str:
     subject = f"Classification into {len(outcome.classes)} classes"
     if outcome.task == "regression":
         subject = f"Regression with {counted(len(outcome.targets), 'target')}"
+    elif outcome.task == "unsupervised":
+        subject = "Unsupervised study"
     n_tested = np.count_nonzero(outcome.folds >= 0)
     testing = {
         "k-fold": f"{len(outcome.methods[0].fits)}-fold cross-validation",
         "holdout": f"{n_tested:,} of them held out for testing",
         "test-sample": f"{n_tested:,} of them a separate test sample",
+        "none": "each method fitted to all of them",
     }[outcome.testing]
     sizes = f"{counted(len(outcome.variables), 'variable')}, {counted(len(outcome.X), 'row')}"
     return f"{subject}: {sizes}, {testing}."
@@ -89,6 +100,7 @@ def _procedure(outcome: Outcome) -> list[str]:
         "k-fold": ["Each event is scored by the one model that did not train on its fold."],
         "holdout": ["Performance is that of the held-out events, scaled up to the whole yield."],
         "test-sample": ["Performance and yields are those of the test sample."],
+        "none": ["No label is used, so one model, fitted to all events, describes them all."],
     }[outcome.testing]
     if outcome.key_name and outcome.testing != "test-sample":
         notes.append(f"Events are told apart by {outcome.key_name}.")

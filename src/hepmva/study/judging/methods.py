@@ -1,12 +1,14 @@
 """What the fitted estimators say about themselves: importances, pictures, notes and times."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from hepmva.pictures import Bars, Picture, Table
+from hepmva.study.booking import unwrapped
 from hepmva.study.judging.inputs import MOST_DRAWN
-from hepmva.study.judging.results import Section
+from hepmva.study.judging.results import Finding, Section
 from hepmva.study.judging.tested import Contender
 from hepmva.study.judging.wording import counted, listed
 from hepmva.study.outcome import Outcome, TrainedMethod
@@ -24,10 +26,14 @@ def method_section(
         pictures += [
             replace(one, title=f"{method.name}: {one.title}", caption=(one.caption + whose).strip())
             for one in estimator.pictures(variables)
+            if not (method.fits[0].selection and one.title.startswith("Best selection"))
         ]
+    kind = type(unwrapped(estimator)).__name__
     seconds = sum(fit.fit_seconds for fit in method.fits)
     contender.figures |= {
-        "estimator": type(estimator).__name__,
+        "estimator": kind,
+        "saved": method.saved,
+        "ignored_options": list(method.ignored_options),
         "fit_seconds": seconds,
         "score_seconds": sum(fit.score_seconds for fit in method.fits),
         "notes": _notes(method),
@@ -35,11 +41,23 @@ def method_section(
     models = counted(len(method.fits), "model")
     return Section(
         title=f"Method {method.name}",
-        text=f"{type(estimator).__name__}: {models}, trained in {seconds:.2f} s.",
+        text=f"{kind}: {models}, trained in {seconds:.2f} s.",
         notes=contender.figures["notes"],
         pictures=sorted(pictures, key=lambda picture: isinstance(picture, Table)),
         folded=folded,
     )
+
+
+def method_findings(methods: Sequence[TrainedMethod]) -> list[Finding]:
+    """Say which methods have no model file, and which TMVA options did nothing."""
+    texts = [
+        f"These options of {one.name} have no effect here: {', '.join(one.ignored_options)}."
+        for one in methods
+        if one.ignored_options
+    ]
+    if unsaved := [one.name for one in methods if not one.saved]:
+        texts.insert(0, f"Judged only, as no model file can hold it: {listed(unsaved, most=40)}.")
+    return [Finding("note", text) for text in texts]
 
 
 def _importance(contender: Contender, method: TrainedMethod, variables: list[str]) -> list[Picture]:
