@@ -141,7 +141,7 @@ class CutOptimiser(Classifier):
         rung_of_box = np.repeat(np.arange(len(rungs) + 1), [*map(len, rungs), 1])
         shell = rung_of_box[ladder.first_box(events.X, self.n_jobs)]
         sums = np.bincount(2 * shell + events.y, events.weights, minlength=2 * len(rungs) + 2)
-        background, signal = sums.reshape(-1, 2).T
+        background, signal = sums.reshape(-1, 2).T.astype(np.float64)
         return ladder, falling_purities(signal, background)[rung_of_box]
 
     def _recipe(self, expressions: Sequence[Expression]) -> Recipe:
