@@ -31,10 +31,10 @@ class Search(ABC):
             terms, values = self._space.terms[rows], self._columns.values.take(rows, 1)
             total = terms.sum(axis=0)
             most_weight = total[0] - self._demands.least_size  # The default rule needs events too.
-            candidates = sorted(self._candidates(rows, most_weight), key=len)
+            candidates = sorted(self._candidates(rows, total, most_weight), key=len)
             passed = np.array([covered(rule, values) for rule in candidates]).reshape(-1, len(rows))
-            merits = [quality(sums, most_weight, self._demands) for sums in passed @ terms]
-            best = int(np.argmax([quality(total, np.inf, self._demands), *merits])) - 1
+            merits = [quality(sums, total, most_weight, self._demands) for sums in passed @ terms]
+            best = int(np.argmax([quality(total, total, np.inf, self._demands), *merits])) - 1
             if best < 0:
                 break
             rules.append(candidates[best])
@@ -42,7 +42,7 @@ class Search(ABC):
         return rules
 
     @abstractmethod
-    def _candidates(self, rows: Rows, most_weight: float) -> list[Conjunction]: ...
+    def _candidates(self, rows: Rows, total: Floats, most_weight: float) -> list[Conjunction]: ...
 
 
 class TreeSearch(Search):
@@ -60,7 +60,7 @@ class TreeSearch(Search):
         self._grower.set_weights(weights)
         self._targets.fill(self._grower.terms, weights)
 
-    def _candidates(self, rows: Rows, most_weight: float) -> list[Conjunction]:
+    def _candidates(self, rows: Rows, total: Floats, most_weight: float) -> list[Conjunction]:
         self._eligible[:] = False
         self._eligible[rows] = True
         return list(self._columns.rules_of([self._grower.grow(0)]))
@@ -75,13 +75,16 @@ class BeamSearch(Search):
         super().__init__(columns, space, demands, max_depth)
         self._width = width
 
-    def _candidates(self, rows: Rows, most_weight: float) -> list[Conjunction]:
-        beam: list[tuple[Conjunction, Rows]] = [((), rows)]
+    def _candidates(self, rows: Rows, total: Floats, most_weight: float) -> list[Conjunction]:
+        beam: list[tuple[Conjunction, Rows]] = []
         found: dict[frozenset[Condition], Conjunction] = {}
-        for _ in range(self._max_depth):
-            cuts = [self._best_cuts(inside, most_weight) for _, inside in beam]
+        least = self._demands.least_size
+        # The least size falls by steps: a first cut that went all the way would leave no room.
+        for size in np.geomspace(max(most_weight, least), least, self._max_depth + 1)[1:]:
+            parents, beam = [((), rows), *beam], []
+            demands = self._demands._replace(least_size=float(size))
+            cuts = [self._best_cuts(inside, total, most_weight, demands) for _, inside in parents]
             merits = np.array([merit for merit, _ in cuts])
-            parents, beam = beam, []
             for place in np.argsort(-merits, axis=None, kind="stable"):
                 if len(beam) == self._width or merits.flat[place] == -np.inf:
                     break
@@ -89,18 +92,20 @@ class BeamSearch(Search):
                 condition = self._condition(feature, side, cuts[parent][1][feature, side])
                 rule, inside = parents[parent]
                 rule = _narrowed(rule, condition)
-                if frozenset(rule) not in found:
+                if all(set(rule) != set(other) for other, _ in beam):
                     found[frozenset(rule)] = rule
                     passed = covered((condition,), self._columns.values)[inside]
                     beam.append((rule, inside[passed]))
         return list(found.values())
 
-    def _best_cuts(self, rows: Rows, most_weight: float) -> tuple[Floats, NDArray]:
+    def _best_cuts(
+        self, rows: Rows, total: Floats, most_weight: float, demands: Demands
+    ) -> tuple[Floats, NDArray]:
         bins = self._columns.bins
         merits = np.full((len(bins.edges), 2), -np.inf)
         cuts = np.zeros((*merits.shape, 2), np.int64)
         sample = bins.by_column, bins.counts, bins.categorical, self._space.terms
-        _find_cuts(*sample, rows, most_weight, self._demands, merits, cuts)
+        _find_cuts(*sample, rows, total, most_weight, demands, merits, cuts)
         return merits, cuts
 
     def _condition(self, feature: int, side: int, cut: NDArray) -> Condition:
@@ -130,6 +135,7 @@ def _find_cuts(
     categorical: NDArray,
     terms: Floats,
     rows: Rows,
+    uncovered: Floats,
     most_weight: float,
     demands: Demands,
     merits: Floats,
@@ -161,7 +167,7 @@ def _find_cuts(
                     for lane in range(n_sums):
                         left = below[lane] + missing_left * histogram[0, lane]
                         kept[lane] = total[lane] - left if side else left
-                    merit = quality(kept, most_weight, demands)
+                    merit = quality(kept, uncovered, most_weight, demands)
                     if merit > merits[feature, side]:
                         merits[feature, side] = merit
                         cuts[feature, side, 0], cuts[feature, side, 1] = code, missing_left

@@ -19,6 +19,7 @@ _CLIPPED_TAIL = 0.005
 _MOST_CATEGORIES = 16
 _LEAST_DISPERSION = 1e-4  # Among rules that are this exact, the largest wins.
 _CAUTION = 3.0  # A search finds small sets that are alike by chance, by about this / √events.
+_DISTINCTNESS = 0.75  # At 1, only the gain over the default rule would count; at 0, only tightness.
 
 
 class Demands(NamedTuple):
@@ -75,18 +76,37 @@ def dispersions(sums: Floats, n_targets: int) -> tuple[float, float]:
     return max(of_targets, 0.0), max(of_inputs / sums[_WEIGHT], 0.0)
 
 
+@inline
+def _distances(sums: Floats, others: Floats, n_targets: int) -> tuple[float, float]:
+    """Return the squared distance between two sets' means, in the targets and in the inputs."""
+    of_targets = of_inputs = 0.0
+    for target in range(_FIRST_TARGET, _FIRST_TARGET + n_targets):
+        known = target + n_targets
+        if sums[known] > 1e-9 * sums[_WEIGHT]:
+            of_targets += (sums[target] / sums[known] - others[target] / others[known]) ** 2
+    for column in range(_FIRST_TARGET + 2 * n_targets, len(sums)):
+        of_inputs += (sums[column] / sums[_WEIGHT] - others[column] / others[_WEIGHT]) ** 2
+    return of_targets, of_inputs
+
+
 @lean_kernel
-def quality(sums: Floats, most_weight: float, demands: Demands) -> float:
-    """Return the merit of a rule with these sums, or -inf if it covers too little or too much."""
-    weight = sums[_WEIGHT]
+def quality(sums: Floats, uncovered: Floats, most_weight: float, demands: Demands) -> float:
+    """Return the merit of a rule with these sums, or -inf if it covers too little or too much.
+
+    It counts to stand apart from all ``uncovered`` events: rules that took the middle first would
+    leave opposite extremes to the default rule.
+    """
+    weight, share = sums[_WEIGHT], demands.target_weight
     size = min(weight, weight**2 / sums[_SQUARE])
     if not (size >= demands.least_size and weight <= most_weight and sums[_KNOWN] > 1e-9 * weight):
         return -np.inf
     of_targets, of_inputs = dispersions(sums, demands.n_targets)
-    dispersion = demands.target_weight * of_targets + (1 - demands.target_weight) * of_inputs
+    dispersion = share * of_targets + (1 - share) * of_inputs + _LEAST_DISPERSION
+    of_targets, of_inputs = _distances(sums, uncovered, demands.n_targets)
+    distance = share * of_targets + (1 - share) * of_inputs
     chance = _CAUTION / np.sqrt(size * sums[_KNOWN] / weight)
     reward = demands.coverage_weight * np.log(weight)
-    return reward - np.log(dispersion + _LEAST_DISPERSION) - chance
+    return reward + _DISTINCTNESS * np.log(dispersion + distance) - np.log(dispersion) - chance
 
 
 def _input_coordinates(events: Events) -> Floats:

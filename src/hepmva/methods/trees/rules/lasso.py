@@ -1,6 +1,5 @@
 """An L1 fit to many terms that follows a falling penalty, starting from its last solution."""
 
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -77,13 +76,20 @@ class Lasso:
         self.coefficients = np.zeros((len(self.intercepts), len(terms)))
         self._margins = np.repeat(self.intercepts[:, None], len(goal.shares), axis=1)
         self._loss, self._predictions = goal.evaluate(self._margins)
+        self._allowed = np.ones(len(terms), bool)
         self._rng = np.random.default_rng(0)
 
-    def copy(self) -> Self:
-        """Return a fit that can move on without changing this one."""
-        twin = copy(self)
-        twin.coefficients, twin.intercepts = self.coefficients.copy(), self.intercepts.copy()
-        return twin
+    def keep_only(self, terms: NDArray[np.intp]) -> None:
+        """Remove all other terms for good. Call `solve` next."""
+        self._allowed[:] = False
+        self._allowed[terms] = True
+        for output, removed in enumerate(self.coefficients * ~self._allowed):
+            moves = self._terms.margins(removed)
+            shift = moves @ self._goal.shares
+            self._margins[output] += shift - moves
+            self.intercepts[output] += shift
+        self.coefficients[:, ~self._allowed] = 0
+        self._loss, self._predictions = self._goal.evaluate(self._margins)
 
     def largest_alpha(self) -> float:
         """Return the penalty below which a first term enters. Ask before the first `solve`."""
@@ -125,7 +131,7 @@ class Lasso:
         residuals = (self._predictions[output] - goal.targets[output]) * goal.shares
         gradient = self._terms.sums(residuals)
         # Rules resemble each other, so a few of those that could enter satisfy most of the rest.
-        urges = np.where(start == 0, np.abs(gradient), np.inf)
+        urges = np.where(start == 0, np.abs(gradient) * self._allowed, np.inf)
         room = 2 * np.count_nonzero(start) + _FEWEST_NEWCOMERS
         chosen = np.argsort(-urges, kind="stable")[:room]
         chosen = np.sort(chosen[urges[chosen] > alpha])

@@ -118,7 +118,11 @@ class _RuleFit(RuleMethod):
         self.alpha_ = self.alpha or float(path[4])
         if folds:
             self.alpha_ = self._validated_alpha(path, goal, fold_terms, folds)
-        lasso = self._follow(lasso, [*path[path > self.alpha_], self.alpha_])
+        for alpha in path[path > self.alpha_][1::2]:
+            lasso.solve(alpha, 30 * _PATH_TOLERANCE)
+        lasso.solve(self.alpha_, self.tol)
+        if self.max_rules:
+            self._shorten(lasso, terms.supports_and_widths(goal.shares)[1])
         return self._keep_solution(terms, lasso, goal, targets)
 
     def _plan(self, events: Events, loss: losses.Loss) -> Plan:
@@ -156,34 +160,21 @@ class _RuleFit(RuleMethod):
             best = int(np.argmax(np.array(found) <= _AS_GOOD * min(found)))
         return float(path[best])
 
-    def _follow(self, lasso: Lasso, path: Sequence[float]) -> Lasso:
-        """Solve for the path's last penalty, or for the least that keeps to ``max_rules``."""
-        if self.max_rules is None:
-            for alpha in path[1:-1:2]:
-                lasso.solve(alpha, 30 * _PATH_TOLERANCE)
-            lasso.solve(path[-1], self.tol)
-            return lasso
-        allowed, refused, pending = path[0], 0.0, list(path[1:])
-        while pending or refused:
-            alpha = float(np.sqrt(allowed * refused)) if refused else pending.pop(0)
-            trial = lasso.copy()
-            trial.solve(alpha, self.tol)
-            if trial.coefficients.any(axis=0).sum() <= self.max_rules:
-                lasso, allowed = trial, alpha
-            else:
-                refused = alpha
-            if refused > 0.97 * allowed:
-                break
-        self.alpha_ = float(allowed)
-        return lasso
+    def _shorten(self, lasso: Lasso, widths: Floats) -> None:
+        """Drop the least important terms a few at a time, so that similar ones can take over.
+
+        A stronger penalty would shorten the list too, but shrink all that is left of it.
+        """
+        while (n_terms := int(lasso.coefficients.any(axis=0).sum())) > self.max_rules:
+            importances = np.linalg.norm(lasso.coefficients, axis=0) * widths
+            n_kept = n_terms - 1 - (n_terms - self.max_rules) // 4
+            lasso.keep_only(np.argsort(-importances, kind="stable")[:n_kept])
+            lasso.solve(self.alpha_, self.tol)
 
     def _keep_solution(self, terms: Terms, lasso: Lasso, goal: Goal, targets: Targets) -> Form:
         """Rank the terms that the fit kept, and return them as a form in the targets' units."""
         n_rules, every_term = len(terms.rules), [*terms.rules, *terms.slopes]
-        supports = np.minimum(terms.sums(goal.shares), 1)
-        supports[n_rules:] = 1
-        widths = np.sqrt(supports * (1 - supports))
-        widths[n_rules:] = SLOPE_WIDTH
+        supports, widths = terms.supports_and_widths(goal.shares)
         importances = np.linalg.norm(lasso.coefficients, axis=0) * widths
         coefficients = lasso.coefficients.T * targets.scale
         coefficients[n_rules:] *= np.array([SLOPE_WIDTH / s.width for s in terms.slopes])[:, None]

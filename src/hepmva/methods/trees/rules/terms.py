@@ -74,6 +74,12 @@ class Terms:
         _add_looked_up(self.codes, by_group @ _BITS.T, by_group.any(axis=1), margins)
         return margins
 
+    def supports_and_widths(self, shares: Floats) -> tuple[Floats, Floats]:
+        """Return the share of the events that each term touches, and its standard deviation."""
+        of_rules = np.minimum(self.sums(shares)[: len(self.rules)], 1)
+        ones = np.ones(len(self.slopes))
+        return np.r_[of_rules, ones], np.r_[np.sqrt(of_rules * (1 - of_rules)), SLOPE_WIDTH * ones]
+
     def sums(self, values: Floats) -> Floats:
         """Return Σ value × term over the events, for each term."""
         by_code = np.zeros((len(self.codes), len(_BITS)))
