@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.metrics import log_loss
 
 import hepmva
-from benchmarks.harness import public_file, race, verdict
+from benchmarks.harness import PUBLIC_DATA, public_file, race, verdict
 from benchmarks.samples import classes, real_classification_sets, terascale
 from hepmva.compute.threads import thread_count
 from hepmva.methods.neural.engine import runtime
@@ -57,6 +57,7 @@ def mlp_speed() -> None:
         quality=lambda model: roc_auc(y_test, model.predict_proba(X_test)[:, 1]),
     )
     table = {f"x{k}": X[:20_000, k] for k in range(8)} | {"label": y[:20_000]}
+    runtime._compiled.cache_clear()
     before = len(runtime.compile_seconds)
     hepmva.Study(table=table, target="label", methods={"mlp": {"max_iter": 2}}).run()
     programs = runtime.compile_seconds[before:]
@@ -85,7 +86,7 @@ def mlp_quality() -> None:
         return
     ratios = []
     for name, splits in real_classification_sets():
-        if (public_file("uci") / f"{name}_R.dat.gz").exists():  # Not physics.
+        if any((PUBLIC_DATA / "uci").glob(f"*{name}*_R.dat.gz")):  # Not physics.
             continue
         X, X_test, y, y_test = splits[0]
         models = hepmva.MLPClassifier(device="cpu"), LGBMClassifier(verbose=-1)

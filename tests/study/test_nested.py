@@ -85,7 +85,7 @@ def test_a_flat_image_with_its_shape_is_the_same_image(events):
         ({"variables": "mass", "methods": ["rnn"]}, "--particle"),
         ({"decorrelate": "mass"}, "No booked method"),
         ({"hypothesis": "mass", "event": False}, "needs an event key"),
-        ({"hypothesis": "mX"}, "missing in some signal events"),
+        ({"hypothesis": "mX"}, "has no column 'mX'"),
         ({"variables": "mass", "decorrelate": "mass", "methods": ["mlp"]}, "both an input"),
     ],
 )

@@ -25,6 +25,12 @@ def with_drawn_hypotheses(plan: Plan, reading: Reading, goal: Goal, remarks: Rem
             "Name the event number (--event), or use 'Entry$'."
         )
     place, is_signal = plan.recipe.names.index(name), rows.extras[Y] == goal.signal
+    for sample in (plan.samples[number] for number in np.unique(reading.samples[is_signal])):
+        if plan.lacks_hypothesis(sample):
+            raise HepmvaError(
+                f"The signal sample {sample.name!r} has no column {name!r}. Check the name, or "
+                "give the sample its value, as in hypothesis = 500."
+            )
     given = rows.values[place]
     if given.dtype.kind not in "iuf":
         raise HepmvaError(f"The hypothesis {name!r} must be a number.")

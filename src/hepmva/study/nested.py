@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from hepmva.data import Source
 from hepmva.errors import HepmvaError
@@ -84,7 +85,7 @@ def spread_nested(study: Study, source: Source, read: Callable[[str], Expression
         longest_list(features, source)  # Refuses features of different collections.
         blocks.append(particle_block([f.name for f in features], study.max_particles, len(inputs)))
         inputs += [slot for one in features for slot in elements(one, [study.max_particles])]
-    named_shapes = tuple((name, *shape) for name, shape in shapes.items())
+    named_shapes: Any = tuple((name, *shape) for name, shape in shapes.items())
     return Nested(tuple(inputs), tuple(blocks), named_shapes)
 
 

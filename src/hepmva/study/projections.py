@@ -32,14 +32,17 @@ def _projection(name: str, prepared: Prepared) -> Picture:
     further = {"blocks": whole} if has_fit_parameter(estimator, "blocks") else {}
     estimator.fit(data.X[rows], None, data.train_weights[rows], variables=data.variables, **further)
     rows = rows[:_MOST_DRAWN]
-    points = estimator.transform(data.X[rows]).T
+    x, y = estimator.transform(data.X[rows]).T
+    labels = data.y[rows]
     series = [
-        Series(data.classes[number], *points[:, data.y[rows] == number], "points", colour=colour)
+        Series(
+            data.classes[number], x[labels == number], y[labels == number], "points", colour=colour
+        )
         for number, colour in class_colours(data).items()
     ]
     return Curves(
         title=_TITLES[name],
         x_label="First coordinate",
         y_label="Second coordinate",
-        series=series or [Series("", *points, "points")],
+        series=series or [Series("", x, y, "points")],
     )

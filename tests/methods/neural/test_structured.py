@@ -12,6 +12,7 @@ from hepmva.methods.neural.blueprint import Blueprint, to_vector
 from hepmva.methods.neural.building import Builder
 from hepmva.methods.neural.engine.losses import Objective
 from hepmva.methods.neural.engine.runtime import Program, find_device
+from hepmva.methods.neural.lessons import Rows
 from hepmva.models.network import Branch, ParticleSum, Recurrent
 from hepmva.models.network.layers import outputs
 
@@ -64,6 +65,23 @@ def test_jax_and_numpy_run_the_same_forward_pass():
         assert_allclose(found, outputs(layers, X), atol=1e-5)
 
 
+def test_the_hand_written_gradients_equal_finite_differences():
+    builder, rng = Builder("tanh", 0), np.random.default_rng(0)
+    stages = builder.image_stages((5, 7, 1), [8, 3], 3, "max", 2)
+    layers = (*stages, builder.linear(stages[-1].n_outputs, 1))
+    X = rng.normal(size=(4, 35)).astype(np.float32)
+    rows = Rows(X, np.zeros((4, 1), np.float32), np.ones(4, np.float32), X[:, :0])
+    blueprint, vector = Blueprint.of(layers), to_vector(layers)
+    objective = Objective(blueprint, "squared_error")
+    program = Program(Objective.loss_and_gradient, objective, find_device("cpu"))
+
+    def loss(step):
+        return np.square(outputs(blueprint.layers(vector + step), X)).sum() / 2
+
+    expected = [(loss(step) - loss(-step)) / 2e-6 for step in 1e-6 * np.eye(len(vector))]
+    assert_allclose(program(vector, rows, np.float32(0))[1], expected, atol=1e-4)
+
+
 def test_a_cnn_finds_a_shape_anywhere_and_shows_how(tmp_path):
     images, y = tracks()
     cnn = hepmva.CNNClassifier(**SMALL, filters=(4,), pool_size=4).fit(images[:400], y[:400])
@@ -111,7 +129,7 @@ def test_deep_sets_ignore_the_order(tmp_path):
 
 def test_a_gru_learns_the_order_from_jagged_or_padded_lists():
     table = jets()
-    padded = np.dstack([ak.fill_none(ak.pad_none(table[name], 8), np.nan) for name in "ab"])
+    padded = np.dstack([ak.pad_none(table[name], 8).to_numpy().filled(np.nan) for name in "ab"])
     y = padded[:, 0, 0] > padded[:, 1, 0]
     jagged = hepmva.RNNClassifier(**SMALL, state_size=8).fit(table, y)
     assert jagged.score(table, y) > 0.93

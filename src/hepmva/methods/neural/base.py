@@ -64,7 +64,7 @@ class DescentNetwork(Estimator):
     hidden_layer_sizes: int | Sequence[int] = (64,)
     activation: str = "relu"
     solver: str = "adam"
-    alpha: float = 1.0
+    alpha: float = 0.1
     dropout: float = 0.0
     batch_size: int | str = "auto"
     learning_rate: str = "adaptive"

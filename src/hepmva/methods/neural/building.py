@@ -1,6 +1,7 @@
 """Untrained layers, initialised so that a signal keeps its variance from layer to layer."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from hepmva.models.network.images import ImageLayer
 # The variance of a layer's weights, times its number of inputs.
 _GAINS = {"identity": 1.0, "tanh": 1.0, "logistic": 4.0, "relu": 2.0, "silu": 2.0, "gelu": 2.0}
 ACTIVATION_NAMES = {*_GAINS, "maxout"}
+_RISING = {"tanh", "logistic", "relu"}
 _MAXOUT_PIECES = 2
 
 
@@ -72,11 +74,18 @@ class Builder:
         """Return a convolution and a pooling for each number of filters."""
         layers: list[ImageLayer] = []
         for n_filters in map(int, filters):
-            layers.append(self.convolution(shape, n_filters, size))
-            height, width, _ = layers[-1].output_shape
+            convolution = self.convolution(shape, n_filters, size)
+            height, width, _ = convolution.output_shape
             rows, columns = min(tile, height), min(tile, width)
-            if rows * columns > 1:
-                layers.append(Pooling(layers[-1].n_outputs, height, width, rows, columns, pooling))
+            pooled = Pooling(convolution.n_outputs, height, width, rows, columns, pooling)
+            if rows * columns == 1:
+                layers.append(convolution)
+            elif pooling == "max" and self._activation in _RISING:
+                # The same function, with the activation taken of fewer numbers.
+                linear = replace(convolution, activation="identity")
+                layers += [linear, replace(pooled, activation=self._activation)]
+            else:
+                layers += [convolution, pooled]
             shape = layers[-1].output_shape
         return tuple(layers)
 

@@ -93,7 +93,7 @@ def run_chain(
     precisions = np.minimum(prior.usual, 4.0) if prior.usual.std() else prior.usual
     noise = np.ones(rows.y.shape[1]) if schedule.noise is None else schedule.noise**-2
     squares = n_events * np.ones_like(noise)
-    powers = rows.weights @ np.square(rows.X, dtype=np.float64) / n_events
+    powers: NDArray = rows.weights @ np.square(rows.X, dtype=np.float64) / n_events
     log_step, log_steps = np.log(0.1), []
     vectors, noises, acceptances, errors = [], [], [], []
     for turn in range(-schedule.n_warmup, schedule.n_draws):

@@ -13,7 +13,7 @@ from hepmva.models.network import Branch, Convolution
 from hepmva.models.network.layers import outputs
 from hepmva.pictures import Images, Picture
 
-_MOST_EVENTS = 4000
+_MOST_EVENTS = 2000
 _MOST_PANELS = 15
 _TOP_SHARE = 0.02
 

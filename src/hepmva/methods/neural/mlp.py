@@ -21,7 +21,6 @@ _MOST_EMBEDDED_INPUTS = 64
 class _MLP(SupervisedNetwork):
     hidden_layer_sizes: int | Sequence[int] = field(default=(128, 64), kw_only=False)
     activation: str = "silu"
-    alpha: float = 5.0
     embedding_size: int | str = "auto"
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -47,6 +46,8 @@ class MLPClassifier(_MLP, NetworkClassifier):
             let the network resolve peaks and edges. "auto" is 8, or 0 for more than 64 inputs.
             With 0 and ``scaling="standard"``, this is the plain network of the textbooks.
     """
+
+    alpha: float = 5.0  # A label says less than a precise target, so the prior counts for more.
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

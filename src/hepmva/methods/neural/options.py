@@ -32,7 +32,7 @@ def sizes(value: Any) -> tuple[int, ...]:
 def check_sizes(option: str, value: Any, lengths: Sequence[int] = range(MOST_LAYERS + 1)) -> None:
     """Refuse a list that does not hold an allowed number of sensible whole numbers."""
     listed = [value] if isinstance(value, Integral) else list(value)
-    if not all(isinstance(size, Integral) and 0 < size <= MOST_UNITS for size in listed):
+    if not all(isinstance(size, Integral) and 0 < int(size) <= MOST_UNITS for size in listed):
         raise HepmvaError(f"{option} is {value!r}. Give whole numbers from 1 to {MOST_UNITS}.")
     if len(listed) not in lengths:
         wanted = f"{lengths[0]} to {lengths[-1]}" if len(lengths) > 1 else lengths[0]

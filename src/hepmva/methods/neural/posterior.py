@@ -40,7 +40,7 @@ class Posterior:
                 caption="R-hat is near 1 when the chains agree. Both figures are for the "
                 "predictions of 64 training events.",
                 columns=["Figure", "Value"],
-                rows=list(map(list, diagnostics.items())),
+                rows=list(diagnostics.items()),
             )
         ]
         if self.band:

@@ -92,8 +92,8 @@ class StructuredInput(Estimator):
     def _find_block(self, X: Any) -> None:
         if column_names(X) is not None:
             self._find_nested_columns(as_columns(X))
-        elif type(X).__module__.startswith("awkward") and self._block_kind == "particles":
-            raise HepmvaError('Name the features of the particles, as in {"pt": pt, "eta": eta}.')
+        elif type(X).__module__.startswith("awkward"):
+            raise HepmvaError('Give X named columns, as in {"pt": pt}, or make it a NumPy array.')
         elif getattr(X, "ndim", 2) > 2:
             self._event_shape = np.asarray(X).shape[1:]
         shape = self._event_shape or self._declared_shape()

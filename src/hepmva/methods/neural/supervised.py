@@ -179,7 +179,7 @@ class ErrorBars(Regressor):
         extras = self.form_.extras(self._matrix(X), getattr(self, "n_jobs", None))
         if not extras:
             raise HepmvaError('return_std needs n_estimators above 1, or loss="gaussian".')
-        return predicted, self._shaped(extras.get("error", extras.get("resolution")))
+        return predicted, self._shaped(extras["error" if "error" in extras else "resolution"])
 
     def resolution(self, X: ArrayLike) -> Floats:
         """Return the fitted standard deviation of single events' targets about the prediction."""

@@ -10,15 +10,6 @@ def sigmoid(xp: Any, x: Array) -> Array:
     return 0.5 + 0.5 * xp.tanh(0.5 * x)  # Unlike 1 / (1 + exp(-x)), its slope never overflows.
 
 
-def _pade_tanh(xp: Any, x: Array) -> Array:
-    """TMVA's stand-in for tanh, from which it differs by up to 1e-4."""
-    z = xp.clip(x, -4.97, 4.97)
-    z2 = z * z
-    odd = z * (135135 + z2 * (17325 + z2 * (378 + z2)))
-    even = 135135 + z2 * (62370 + z2 * (3150 + z2 * 28))
-    return xp.where(x == z, odd / even, xp.sign(x))
-
-
 ACTIVATIONS: dict[str, Callable[[Any, Array], Array]] = {
     "identity": lambda xp, x: x,
     "logistic": sigmoid,
@@ -28,5 +19,4 @@ ACTIVATIONS: dict[str, Callable[[Any, Array], Array]] = {
     "gelu": lambda xp, x: x * sigmoid(xp, 1.5957691216057308 * (x + 0.044715 * x * x * x)),
     "soft_log": lambda xp, x: 3 * xp.arcsinh(x / 3),
     "radial": lambda xp, x: xp.exp(-0.5 * x * x),
-    "pade_tanh": _pade_tanh,
 }

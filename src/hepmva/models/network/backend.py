@@ -25,22 +25,26 @@ class Backend:
     def affine(self, x: Array, weights: Array, biases: Array) -> Array:
         """Return ``biases + x @ weights`` for a matrix ``x``."""
         sums = np.empty((len(x), len(biases)))
-        _affine(np.require(x, np.float64, "CWA"), weights, biases, sums)
+        _affine(np.require(x, np.float64, ["C", "W", "A"]), weights, biases, sums)
         return sums
 
     def convolve(self, images: Array, filters: Array, biases: Array) -> Array:
         """Slide odd-sized filters over ``(n, height, width, channels)`` images, edged with 0."""
-        n, height, width, _ = images.shape
         rows, columns, _, n_filters = filters.shape
+        patches = self.patches(images, rows, columns)
+        sums = self.affine(patches, filters.reshape(-1, n_filters), biases)
+        return sums.reshape(*images.shape[:3], n_filters)
+
+    def patches(self, images: Array, rows: int, columns: int) -> Array:
+        """Return a matrix with the neighbourhood of one pixel in each row."""
+        _, height, width, channels = images.shape
         edged = self.xp.pad(images, ((0, 0), (rows // 2,) * 2, (columns // 2,) * 2, (0, 0)))
         shifted = [
             edged[:, row : row + height, column : column + width]
             for row in range(rows)
             for column in range(columns)
         ]
-        weights = filters.reshape(-1, n_filters)
-        patches = self.xp.concatenate(shifted, axis=3).reshape(-1, len(weights))
-        return self.affine(patches, weights, biases).reshape(n, height, width, n_filters)
+        return self.xp.concatenate(shifted, axis=3).reshape(-1, rows * columns * channels)
 
     def pool(self, images: Array, rows: int, columns: int, kind: str) -> Array:
         """Return the "max" or "average" of each tile of images that hold only whole tiles."""

@@ -72,7 +72,7 @@ class Convolution(ImageLayer):
 
 @dataclass(frozen=True, eq=False)
 class Pooling(ImageLayer):
-    """Keeps the "max" or "average" of each tile of ``rows`` by ``columns`` pixels.
+    """``activation`` of the "max" or "average" of each tile of ``rows`` by ``columns`` pixels.
 
     Tiles that overhang the last row or column are filled up with copies of it.
     """
@@ -80,12 +80,14 @@ class Pooling(ImageLayer):
     rows: int
     columns: int
     kind: str = "max"
+    activation: str = "identity"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_sizes(self, self.rows, self.columns)
         require(self, self.rows <= self.height and self.columns <= self.width, "a tile is too big")
         require(self, self.kind in ("max", "average"), f"there is no pooling {self.kind!r}")
+        check_activation(self, self.activation)
 
     @property
     def output_shape(self) -> tuple[int, int, int]:
@@ -95,9 +97,11 @@ class Pooling(ImageLayer):
         images = self._images(x)
         overhang = ((0, 0), (0, -self.height % self.rows), (0, -self.width % self.columns), (0, 0))
         if any(extra for _, extra in overhang):
-            images = backend.xp.pad(images, overhang, mode="edge")
+            # To a maximum, -inf is as good as a copy, and its gradient is cheaper.
+            filling = {"constant_values": -np.inf} if self.kind == "max" else {"mode": "edge"}
+            images = backend.xp.pad(images, overhang, **filling)
         pooled = backend.pool(images, self.rows, self.columns, self.kind)
-        return pooled.reshape(len(x), self.n_outputs)
+        return backend.activate(self.activation, pooled).reshape(len(x), self.n_outputs)
 
 
 @dataclass(frozen=True, eq=False)

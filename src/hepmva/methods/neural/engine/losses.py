@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from hepmva.methods.neural.blueprint import Blueprint
-from hepmva.methods.neural.engine.runtime import JAX
+from hepmva.methods.neural.engine.backend import JAX
 from hepmva.methods.neural.lessons import Loss, Rows
 from hepmva.models.network import Dense, Maxout
 from hepmva.models.network.activations import Array

@@ -9,37 +9,16 @@ from threading import RLock
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxlib.xla_client import make_cpu_client
 from numpy.typing import NDArray
 
 from hepmva.errors import HepmvaError
-from hepmva.models.network.activations import Array
-from hepmva.models.network.backend import Backend
 
 compile_seconds: list[float] = []  # One entry per program that this process has compiled.
 
 _ALIGNMENT = 64  # Bytes.
 _lock = RLock()
-
-
-class JaxBackend(Backend):
-    """Runs the forward pass in float32, so that it can be differentiated."""
-
-    xp = jnp
-
-    def affine(self, x: Array, weights: Array, biases: Array) -> Array:
-        return x @ weights + biases
-
-    def total(self, terms: Array) -> Array:
-        return terms.sum(axis=0)
-
-    def fold(self, step: Callable[..., Array], state: Array, *sequences: Array) -> Array:
-        return jax.lax.scan(lambda state, items: (step(state, *items), None), state, sequences)[0]
-
-
-JAX = JaxBackend()
 
 
 def find_device(wanted: str) -> Any:
@@ -97,7 +76,7 @@ def _compiled(
     function: Callable[..., Any], fixed: Hashable, device: Any, structure: Any, shapes: Any
 ) -> Any:
     start = time.perf_counter()
-    options = {"xla_gpu_deterministic_ops": True} if device.platform == "gpu" else {}
+    options: Any = {"xla_gpu_deterministic_ops": True} if device.platform == "gpu" else {}
     # Also where the caller has told JAX to use float64 or other rules for its own work.
     with (
         jax.default_device(device),
@@ -121,7 +100,8 @@ def _serial_cpu() -> Any:
     before = os.environ.get("PJRT_NPROC")
     os.environ["PJRT_NPROC"] = "1"  # XLA has no other way to size a client's thread pool.
     try:
-        return make_cpu_client(asynchronous=False).devices()[0]
+        client: Any = make_cpu_client(asynchronous=False)
+        return client.devices()[0]
     finally:
         del os.environ["PJRT_NPROC"]
         os.environ.update({} if before is None else {"PJRT_NPROC": before})
