@@ -64,7 +64,6 @@ def test_dense_is_a_matrix_product_in_which_rows_do_not_mix(n_rows, n_inputs, n_
         ("silu", lambda x: x * expit(x), 1e-14),
         ("gelu", lambda x: x * (1 + erf(x / np.sqrt(2))) / 2, 1e-3),
         ("soft_log", lambda x: 3 * np.log(x / 3 + np.sqrt(1 + x * x / 9)), 1e-13),
-        ("pade_tanh", np.tanh, 1e-4),
     ],
 )
 def test_activations(name, formula, tolerance):

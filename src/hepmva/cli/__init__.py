@@ -10,6 +10,7 @@ import typer
 from hepmva import __version__
 from hepmva.cli.apply import apply
 from hepmva.cli.demo import demo
+from hepmva.cli.export import export
 from hepmva.cli.inspect import inspect
 from hepmva.cli.jets import jets
 from hepmva.cli.train import INIT_HELP, TRAIN_HELP, train_or_init
@@ -27,6 +28,7 @@ app.command()(inspect)
 app.command("init", help=INIT_HELP, no_args_is_help=True)(train_or_init)
 app.command("train", help=TRAIN_HELP, no_args_is_help=True)(train_or_init)
 app.command()(apply)
+app.command()(export)
 app.command()(jets)
 
 

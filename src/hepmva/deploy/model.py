@@ -1,8 +1,9 @@
 """The model that users hold."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from hepmva.models.file import form_kind, plain_data
 from hepmva.models.folds import FoldRule, Folds
 from hepmva.models.form import Inputs
 from hepmva.models.recipe import Recipe
+
+if TYPE_CHECKING:
+    from hepmva.deploy.exporting import Exported
 
 
 class Model:
@@ -95,6 +99,27 @@ class Model:
     def at(self, hypothesis: float | str) -> "Model":
         """Return a parameterised model with its hypothesis set to a number or an expression."""
         return Model(replace(self.chain, recipe=self.chain.recipe.at(hypothesis)))
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        check: bool = True,
+        name: str | None = None,
+        precision: str = "float64",
+    ) -> "Exported":
+        """Write a C++ header (``.h``), ONNX (``.onnx``) or TMVA weight files (``.xml``).
+
+        Print the result to see how it was checked and how to call it.
+
+        Args:
+            check: score check events with the export, and write nothing if they differ.
+            name: the C++ namespace; by default the file's stem.
+            precision: the type of ONNX's input matrix, "float64" or "float32".
+        """
+        from hepmva.deploy.exporting import export
+
+        return export(self.chain, path, check, name, precision)
 
     def card(self) -> dict[str, Any]:
         """Return what the model is and needs, as JSON data."""

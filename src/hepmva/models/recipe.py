@@ -65,7 +65,7 @@ class Variable:
         """Return labels for a variable that has them, also where a file stores them as numbers."""
         if self.labels is None or is_text(values):
             return values
-        label_of = {_as_number(label): label for label in self.labels}
+        label_of = {as_number(label): label for label in self.labels}
         if set(label_of) == {None} and not np.isnan(values).all():
             raise HepmvaError(
                 f"{self.name!r} holds numbers, but the model was trained on labels there, such as "
@@ -275,7 +275,7 @@ def _fits_float32(numbers: NDArray) -> bool:
     return bool(numbers.min(initial=0) >= -(2**24) and numbers.max(initial=0) <= 2**24)
 
 
-def _as_number(label: str) -> float | None:
+def as_number(label: str) -> float | None:
     try:
         return float({"True": "1", "False": "0"}.get(label, label))
     except ValueError:

@@ -1,0 +1,45 @@
+"""Refuse a float32 interface for a model that visibly depends on finer differences."""
+
+import numpy as np
+
+from hepmva.errors import HepmvaError
+from hepmva.models.chain import Chain
+from hepmva.models.forest import Forest
+from hepmva.models.form import Floats, Form
+from hepmva.models.pipeline import Pipeline
+from hepmva.models.preparation import NUMBER, Preparation
+
+_FINE = 0.01  # Of a float32's step, or of a variable's width.
+
+
+def require_float32(chain: Chain) -> None:
+    for form in chain.forms:
+        for column in _too_fine(form.steps[0] if isinstance(form, Pipeline) else form):
+            raise HepmvaError(
+                f"The model tells apart values of {chain.recipe.names[column]!r} that are equal as "
+                "float32, which this export takes. Export to .h, or to .onnx in float64."
+            )
+
+
+def _too_fine(form: Form) -> list[int]:
+    if isinstance(form, Preparation):
+        is_coarse = np.abs(form.centres * form.factors) * np.finfo(np.float32).eps > _FINE
+        return form.sources[is_coarse & (form.roles == NUMBER)].tolist()
+    if not isinstance(form, Forest):
+        return []
+    is_cut = (form.feature >= 0) & (form.category_set < 0) & (np.abs(form.threshold) < 1e38)
+    return [
+        feature
+        for feature in np.unique(form.feature[is_cut]).tolist()
+        if _splits_a_float32(np.unique(form.threshold[is_cut & (form.feature == feature)]))
+    ]
+
+
+def _splits_a_float32(thresholds: Floats) -> bool:
+    """Say whether two thresholds round to one float32, or each lies a hair beside one."""
+    singles = thresholds.astype(np.float32)
+    steps, gaps = np.spacing(np.abs(singles)).astype(float), np.abs(thresholds - singles)
+    noise = 4 * np.spacing(np.abs(thresholds))  # Libraries move thresholds by a double's step.
+    distances = np.diff(thresholds)
+    are_close = (distances > noise[1:]) & (distances < steps[1:] / 4)
+    return bool(are_close.any() or np.all((gaps > noise) & (gaps < _FINE * steps)))
