@@ -18,6 +18,7 @@ _WEIGHT, _SQUARE, _KNOWN, _TARGET_SQUARES, _INPUT_SQUARES, _FIRST_TARGET = range
 _CLIPPED_TAIL = 0.005
 _MOST_CATEGORIES = 16
 _LEAST_DISPERSION = 1e-4  # Among rules that are this exact, the largest wins.
+_BURDEN = 0.25  # How much it counts that taking a rule's events leaves the rest more varied.
 _CAUTION = 3.0  # A search finds small sets that are alike by chance, by about this / √events.
 _DISTINCTNESS = 0.75  # At 1, only the gain over the default rule would count; at 0, only tightness.
 
@@ -104,6 +105,9 @@ def quality(sums: Floats, uncovered: Floats, most_weight: float, demands: Demand
     dispersion = share * of_targets + (1 - share) * of_inputs + _LEAST_DISPERSION
     of_targets, of_inputs = _distances(sums, uncovered, demands.n_targets)
     distance = share * of_targets + (1 - share) * of_inputs
+    of_targets, of_inputs = dispersions(uncovered, demands.n_targets)
+    before = share * of_targets + (1 - share) * of_inputs
+    dispersion += _BURDEN * max(before - dispersion - distance, 0.0)
     chance = _CAUTION / np.sqrt(size * sums[_KNOWN] / weight)
     reward = demands.coverage_weight * np.log(weight)
     return reward + _DISTINCTNESS * np.log(dispersion + distance) - np.log(dispersion) - chance
