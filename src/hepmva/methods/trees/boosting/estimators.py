@@ -162,9 +162,10 @@ class _GradientBoosting(options.TreeMethod):
             n_candidates=options.candidate_count(chosen("max_features", 0.5, 1.0), n_features),
             n_random_cuts=n_random_cuts * (chosen("splitter", "random", "best") == "random"),
         )
+        search_rate = float(np.clip(0.1 * np.sqrt(len(loss.start) / 2), 0.1, 0.4))
         return Plan(
             rules=rules,
-            rate=chosen("learning_rate", 0.1, float(np.clip(10 / n_rounds, 0.02, 0.3))),
+            rate=chosen("learning_rate", search_rate, float(np.clip(10 / n_rounds, 0.02, 0.3))),
             subsample=self.subsample,
             joint=chosen("multi_target", "joint", "separate") == "joint",
             sizes=sizes if per_leaf else None,

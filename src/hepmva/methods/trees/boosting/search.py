@@ -11,6 +11,7 @@ from hepmva.methods.trees.engine import Bins
 MOST_ROUNDS = 2000
 LARGE_SAMPLE = 150_000  # From here on one run with a holdout is as good as a search.
 _N_FOLDS = 5
+_CHEAP_ROUNDS = 300
 _NEGLIGIBLE = 1e-3  # The last trees, which gain less than this share of the loss, are left out.
 _SHALLOW_DEPTHS = (3, 1)
 
@@ -37,11 +38,14 @@ def search_and_boost(
         return boost(bins, loss, plan, min(most_rounds, MOST_ROUNDS), n_jobs, held_out, patience)
 
     best = trial(plan, MOST_ROUNDS)
-    if "splitter" in free and len(events) >= 1000:
+    if "splitter" in free and len(events) >= 1000 and len(loss.start) <= 2:
         # Random thresholds smooth the model, but are slow to find a sharp edge.
         exact = trial(plan.with_rules(n_random_cuts=0), best.best_round + patience.rounds)
         best = min(best, exact, key=lambda run: run.best_loss)
     for depth in _SHALLOW_DEPTHS if "max_depth" in free else ():
+        # What needs many deep trees has no use for shallow ones, which cost more per output.
+        if best.best_round * len(loss.start) ** 0.5 > _CHEAP_ROUNDS:
+            break
         shallow = trial(best.plan.with_rules(max_depth=depth), 4 * (best.best_round + 30))
         if shallow.best_loss >= best.best_loss:
             break
@@ -49,7 +53,7 @@ def search_and_boost(
 
     good_enough = best.best_loss + _NEGLIGIBLE * abs(best.best_loss)
     needed = min(n for n, value in best.validation_loss.items() if not value > good_enough)
-    slowing = 2 if "learning_rate" in free and needed <= MOST_ROUNDS // 4 else 1
+    slowing = 2 if "learning_rate" in free and needed <= _CHEAP_ROUNDS else 1
     # The trials saw only four fifths of the events, which support fewer trees.
     n_rounds = min(round(1.1 * slowing * needed), MOST_ROUNDS)
     final = boost(bins, loss, replace(best.plan, rate=plan.rate / slowing), n_rounds, n_jobs)
