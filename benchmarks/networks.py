@@ -227,7 +227,7 @@ def _nuts(X: np.ndarray, y: np.ndarray, probes: np.ndarray) -> np.ndarray:
         numpyro.sample("y", Bernoulli(logits=jnp.tanh(X @ into + offsets) @ out + bias), obs=y)
 
     options = {"num_chains": 2, "chain_method": "sequential", "progress_bar": False}
-    sampler = MCMC(NUTS(model), num_warmup=150, num_samples=200, **options)  # As many as ours.
+    sampler = MCMC(NUTS(model), num_warmup=300, num_samples=500, **options)
     with jax.default_device(runtime.find_device("cpu")):  # One thread, as ours has.
         sampler.run(jax.random.key(0))
         return np.asarray(sampler.get_samples(group_by_chain=True)["probes"], np.float64)
