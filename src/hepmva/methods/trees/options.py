@@ -19,12 +19,13 @@ FRACTION = Interval(Real, 0, 1, closed="right")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 POSITIVE = Interval(Real, 0, None, closed="neither")
 SIZE = [COUNT, Interval(RealNotInt, 0, 1, closed="right")]
+_LEAST_SIZE = [COUNT, Interval(RealNotInt, 0, 1, closed="neither")]
 
 TREE_OPTIONS: dict[str, Any] = SHARED_OPTIONS | {
     "max_depth": [None, COUNT],
     "max_leaf_nodes": [None, Interval(Integral, 2, None, closed="left")],
-    "min_samples_leaf": [None, *SIZE],
-    "min_samples_split": SIZE,
+    "min_samples_leaf": [None, *_LEAST_SIZE],
+    "min_samples_split": _LEAST_SIZE,
     "max_features": [None, StrOptions({"sqrt", "log2"}), *SIZE],
     "max_bins": [None, Interval(Integral, 2, 65535, closed="both")],
     "splitter": [StrOptions({"best", "random"})],
