@@ -33,7 +33,7 @@ class Columns:
 
     def __init__(self, events: Events, max_bins: int, n_jobs: int | None) -> None:
         self.values = np.ascontiguousarray(events.X.T, np.float64)
-        self.has_missing = np.isnan(self.values).any(axis=1)
+        self.has_missing = np.asarray(np.isnan(self.values).any(axis=1))
         bins = bin_inputs(events.X, events.categorical, max_bins, n_jobs)
         edges = [
             edges if is_category else _shortened(edges, column)

@@ -25,12 +25,13 @@ from hepmva.methods.trees.rules.lasso import Goal, Lasso
 from hepmva.methods.trees.rules.slopes import Slope, find_slopes
 from hepmva.methods.trees.rules.terms import SLOPE_WIDTH, Terms
 from hepmva.methods.trees.targets import Targets
+from hepmva.models.forest import Forest
 from hepmva.models.form import Floats, Form
 from hepmva.models.joining import side_by_side
 from hepmva.models.linear import Linear
 from hepmva.models.links import to_score
 from hepmva.models.piecewise import Piecewise
-from hepmva.models.pipeline import pipeline
+from hepmva.models.pipeline import Pipeline, pipeline
 from hepmva.pictures import Picture, Table
 
 _PATH = 0.6 ** np.arange(24)  # Penalties to try, as shares of the one that leaves no term.
@@ -59,6 +60,7 @@ class Term:
 class _RuleFit(RuleMethod):
     """What classification and regression share. The options are listed in docs/rules.md."""
 
+    form_: Forest | Pipeline
     _parameter_constraints: ClassVar[dict[str, Any]] = SHARED_OPTIONS | {
         "n_estimators": [COUNT],
         "max_depth": [COUNT],
@@ -150,9 +152,9 @@ class _RuleFit(RuleMethod):
         found: list[float] = []
 
         def next_loss(trial: tuple[Lasso, Terms, Goal]) -> float:
-            lasso, *validation = trial
+            lasso, unseen_terms, unseen_goal = trial
             lasso.solve(path[len(found)], _PATH_TOLERANCE)
-            return lasso.loss_on(*validation)
+            return lasso.loss_on(unseen_terms, unseen_goal)
 
         best = 0
         while len(found) < len(path) and len(found) <= max(best + 2, 4):

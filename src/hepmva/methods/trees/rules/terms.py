@@ -71,7 +71,7 @@ class Terms:
         by_group = np.zeros((len(self.codes), 8))
         by_group.flat[: len(self.rules)] = coefficients[: len(self.rules)]
         margins = coefficients[len(self.rules) :] @ self.lines
-        _add_looked_up(self.codes, by_group @ _BITS.T, by_group.any(axis=1), margins)
+        _add_looked_up(self.codes, by_group @ _BITS.T, np.asarray(by_group.any(axis=1)), margins)
         return margins
 
     def supports_and_widths(self, shares: Floats) -> tuple[Floats, Floats]:
