@@ -1,7 +1,8 @@
 PYTHON ?= python3
+ROOT_PREFIX ?= .root
 BIN := .venv/bin
 
-.PHONY: demo test bench clean
+.PHONY: demo test test-root bench clean
 
 demo: .venv/installed
 	$(BIN)/hepmva demo --out out/demo
@@ -12,6 +13,13 @@ test: .venv/installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto -q
+
+test-root: .venv/installed-test $(ROOT_PREFIX)/bin/root
+	HEPMVA_ROOT=$(abspath $(ROOT_PREFIX)) $(BIN)/pytest -q tests/root
+
+$(ROOT_PREFIX)/bin/root:
+	micromamba create --yes --quiet --prefix $(abspath $(ROOT_PREFIX)) \
+		--override-channels --channel conda-forge root_base numpy
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -49,6 +49,14 @@ def test_flags_become_keys_and_replace_those_of_a_file(run):
     assert (study.variables, study.folds, study.holdout) == (["y"], None, 0.25)
 
 
+def test_flags_book_tmva_types_and_transforms(run):
+    flags = "--method KNN:nkNN=7:!Trim --transform decorrelate --tmva-output"
+    assert run(f"init t.csv --target kind {flags}")[0] == 0
+    study = hepmva.Study.load("study.toml")
+    assert (study.transforms, study.tmva_output) == (["decorrelate"], True)
+    assert study.methods["KNN"].tmva_options == "nkNN=7:!Trim"
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [

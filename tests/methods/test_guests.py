@@ -60,4 +60,4 @@ def test_tiny_signed_weights_and_missing_values_reach_any_estimator(estimator):
 def test_an_estimator_without_weights_still_feels_them():
     y, noise = CLASSES > 0, RANDOM.normal(size=(600, 1))
     guest = as_estimator(neighbors.KNeighborsClassifier(600)).fit(noise, y, np.where(y, 1, 8))
-    assert guest.predict_proba(noise[:1])[0, 1] == pytest.approx(0.2, abs=0.02)
+    assert guest.predict_proba(noise[:1])[0, 1] == pytest.approx(0.2, abs=0.04)

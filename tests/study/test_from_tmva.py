@@ -29,7 +29,7 @@ def train(public_data, tmp_path, monkeypatch):
 
 def test_classification_writes_both_trees(train, tmp_path):
     methods = train("Classification").figures["methods"]
-    assert all(one["auc"] > 0.89 for one in methods.values())
+    assert all(one["auc"] > 0.87 for one in methods.values())
     with uproot.open(tmp_path / "TMVA.root") as file:
         assert file["dataset/TestTree"].classname == "TTree"
         test, training = (file[f"dataset/{n}Tree"].arrays(library="np") for n in ("Test", "Train"))

@@ -5,8 +5,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hepmva.cli.train import train_and_print
-
 
 def demo(
     name: Annotated[str, Argument(metavar="[NAME]", help="See --list.")] = "hzz4l",
@@ -17,11 +15,13 @@ def demo(
     list_demos: Annotated[bool, Option("--list", help="Describe the demos.")] = False,
 ) -> None:
     """Run a shipped study, from its events to its report."""
-    from hepmva.demos import DEMOS, demo_study
+    from hepmva.demos import DEMOS, run_demo
+    from hepmva.progress import shown
 
     if list_demos:
         for demo_name, description in DEMOS.items():
             print(f"{demo_name:<14}{description}")
         return
-    folder = out or Path("out", name)
-    train_and_print(demo_study(name, folder).replace(threads=threads), folder)
+    with shown():
+        result = run_demo(name, out or Path("out", name), threads)
+    print(result)

@@ -24,18 +24,15 @@ def checked_matrix(recipe: Recipe, array: ArrayLike) -> Inputs:
             f"The array has shape {X.shape}. Give one row per event, even for a single one, and "
             f"{len(recipe.variables)} column(s): {', '.join(recipe.names)}."
         )
-    for position, variable in enumerate(recipe.variables):
-        markers = recipe.missing + variable.missing + variable.spikes
-        if not markers and variable.labels is None:
-            continue
-        column = X[:, position]
-        if variable.labels is None:
-            cleaned = without_markers(column, markers)
+    for kind, positions in recipe.marked.items():
+        columns = X if len(positions) == X.shape[1] else X.take(positions, axis=1)
+        if isinstance(kind, int):
+            cleaned = np.where(np.isin(columns, np.arange(kind)), columns, np.nan)
         else:
-            cleaned = np.where(np.isin(column, np.arange(len(variable.labels))), column, np.nan)
-        if cleaned is not column:
+            cleaned = without_markers(columns, kind)
+        if cleaned is not columns:
             X = X.copy() if X is given else X
-            X[:, position] = cleaned
+            X[:, positions] = cleaned
     return X
 
 

@@ -24,7 +24,7 @@ _SYSTEMS = (
 )
 _SPELLINGS = {"E": ("e", "energy"), "mass": ("mass", "m")}
 _VECTOR_NAMES = {"x": "px", "y": "py", "z": "pz", "t": "E", "rho": "pt", "tau": "mass"}
-_BATCH_SIZE = 16_384  # Particles. A batch's history stays in the cache.
+_BATCH_SIZE = 32_768  # Particles. A batch's history stays in the cache.
 _LARGEST_COMPONENT = 1e50
 
 

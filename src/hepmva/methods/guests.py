@@ -185,6 +185,8 @@ def _weight_keyword(estimator: Any) -> str | None:
 
 def _drawn_rows(weights: Floats, seed: int) -> np.ndarray:
     """Draw at even steps through the summed weights, which repeats as few rows as possible."""
-    sums = np.cumsum(weights)
-    steps = (np.arange(len(weights)) + np.random.default_rng(seed).random()) / len(weights)
-    return np.searchsorted(sums, steps * sums[-1])
+    random = np.random.default_rng(seed)
+    order = random.permutation(len(weights))  # Even steps could beat with a pattern in the rows.
+    sums = np.cumsum(weights[order])
+    steps = (np.arange(len(weights)) + random.random()) / len(weights)
+    return order[np.searchsorted(sums, steps * sums[-1])]

@@ -140,6 +140,8 @@ class Chain:
         if len(self.forms) == 1 or len(X) == 0:
             return ask(self.forms[0], X)
         assert folds is not None
+        if len(X) == 1:
+            return ask(self.forms[folds[0]], X)
         results: dict[str, NDArray] = {}
         for fold in np.flatnonzero(np.bincount(folds)):
             rows = np.flatnonzero(folds == fold)

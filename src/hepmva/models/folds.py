@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,7 +59,7 @@ class FoldRule:
     def expressions(self) -> tuple[Expression, ...]:
         return self.key if self.expression is None else (*self.key, self.expression)
 
-    @property
+    @cached_property
     def uses_entry(self) -> bool:
         """Whether an event's fold depends on its place in its file."""
         nodes = (node for part in self.expressions for node, _ in walk(part.tree))

@@ -27,6 +27,7 @@ from hepmva.models.form import Floats, Inputs
 _FEWEST_ROWS_FOR_BLOCKS = 32
 _LEVELS_BETWEEN_SWEEPS = 3  # A sweep sets aside the events that have reached a leaf.
 _WALK_BLOCK = 2048  # Many events per tree, since a deep tree must be fetched from memory.
+_TREES_AT_ONCE = 32  # For a single event.
 _NODE = np.dtype(
     [("threshold", "f8"), ("child", "u4"), ("feature", "u4"), ("set", "i4"), ("missing_right", "?"),
      ("is_split", "?")],
@@ -59,6 +60,11 @@ class ForestScorer:
 
     def margins(self, X: Inputs, n_jobs: int | None) -> Floats:
         forest = self._forest
+        if len(X) == 1 and len(forest.set_starts) == 1:
+            sums, places = forest.baseline.copy(), np.empty(_TREES_AT_ONCE, np.uint32)
+            trees = forest.roots, forest.outputs, forest.child, self._values
+            _add_for_one(np.array(X[0], np.float64), *self._plain_nodes, *trees, places, sums)
+            return sums[None]
         margins = np.empty((len(forest.baseline), len(X)))
         margins[:] = forest.baseline[:, None]
 
@@ -98,6 +104,14 @@ class ForestScorer:
         nodes["set"] = np.where(is_split, forest.category_set, -1)
         nodes["missing_right"] = is_split & ~forest.missing_left
         return _Walk(nodes, forest.child, forest.set_starts, forest.categories)
+
+    @cached_property
+    def _plain_nodes(self) -> tuple[NDArray, ...]:
+        """numba takes longer to check the type of a `_Walk` than one event takes to score."""
+        nodes = self._walk.nodes
+        return tuple(
+            nodes[name].copy() for name in ("threshold", "child", "feature", "missing_right")
+        )
 
     @cached_property
     def _byte_plan(self) -> tuple[_BytePlan, dict[np.dtype, Inputs]]:
@@ -190,6 +204,38 @@ def _add_by_walking(
         for tree in range(len(roots)):
             _find_leaves(X, block, walk, np.int64(roots[tree]), leaves, scratch[1:])
             add_leaf_values(leaves, values, margins[outputs[tree] :], block)
+
+
+@lean_kernel
+def _add_for_one(
+    row: Floats,
+    thresholds: Floats,
+    children: NDArray[np.uint32],
+    features: NDArray[np.uint32],
+    missing_right: NDArray[np.bool_],
+    roots: NDArray,
+    outputs: NDArray,
+    leaf_numbers: NDArray,
+    values: Floats,
+    places: NDArray[np.uint32],
+    sums: Floats,
+) -> None:
+    """With only one event, it is the trees that move down together."""
+    for first in range(0, len(roots), len(places)):
+        n_trees, has_moved = min(len(places), len(roots) - first), True
+        for tree in range(n_trees):
+            places[tree] = roots[first + tree]
+        while has_moved:
+            has_moved = False
+            for tree in range(n_trees):
+                node = places[tree]
+                value = row[features[node]]
+                goes_right = (value > thresholds[node]) | ((value != value) & missing_right[node])
+                places[tree] = children[node] + goes_right
+                has_moved |= children[node] != node
+        for tree in range(n_trees):
+            for output in range(values.shape[1]):
+                sums[outputs[first + tree] + output] += values[leaf_numbers[places[tree]], output]
 
 
 @lean_kernel

@@ -11,6 +11,7 @@ To train::
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -103,6 +104,16 @@ class Recipe:
     @property
     def names(self) -> list[str]:
         return [variable.name for variable in self.variables]
+
+    @cached_property
+    def marked(self) -> dict[tuple[float, ...] | int, list[int]]:
+        """The positions of the variables that have markers, by them; or labels, by their number."""
+        groups: dict[tuple[float, ...] | int, list[int]] = {}
+        for position, v in enumerate(self.variables):
+            kind = self.missing + v.missing + v.spikes if v.labels is None else len(v.labels)
+            if kind != ():
+                groups.setdefault(kind, []).append(position)
+        return groups
 
     def chunk_rows(self, usual: int) -> int:
         """Return how many events to read at a time: fewer if they have images' many variables."""

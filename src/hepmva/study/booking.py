@@ -107,6 +107,11 @@ def unwrapped(estimator: Any) -> Any:
     return estimator
 
 
+def needs_block(estimator: Any) -> bool:
+    """Whether the method works only on images or particle lists."""
+    return bool(getattr(estimator, "_block_kind", None) and estimator._needs_block)
+
+
 def decorrelated(study: Study) -> list[str]:
     """Return the variables that some method's score must not depend on. They are spectators."""
     of_methods = (booking.options.get("decorrelate") for booking in study.methods.values())
@@ -146,7 +151,7 @@ def with_defaults(booking: Booking, estimator: Any) -> Booking:
     defaults = {
         option: NONE if value is None else value
         for option, value in unwrapped(estimator).get_params(deep=False).items()
-        if option not in _SET_BY_STUDY and option != "random_state"  # It follows the study's seed.
+        if option not in (*_SET_BY_STUDY, *BOOKING_KEYS, "random_state")  # That follows the seed.
     }
     return booking.model_copy(update={"options": defaults | booking.options})
 
@@ -178,7 +183,7 @@ def _wrappable(estimator: Any, study: Study, role: str) -> Any:
     method = unwrapped(estimator)
     if hasattr(method, "decorrelate") and (study.decorrelate or method.decorrelate):
         raise HepmvaError(f"A network that decorrelates its score cannot {role}. Drop one of them.")
-    if getattr(method, "_block_kind", None) and method._needs_block:
+    if needs_block(method):
         raise HepmvaError(f"A method for images or lists cannot {role}. Book it on its own.")
     return estimator
 

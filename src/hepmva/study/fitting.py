@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.core import entrypoints
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import get_tags
@@ -109,8 +108,6 @@ def _share_threads(
     Folds need no synchronising, so they use threads better than one fit does. The folds that are
     left over after the full rounds share all the threads.
     """
-    # numba loads other packages' extensions outside its lock, which breaks a compiling thread.
-    entrypoints.init_all()
     at_once = max(1, min(n_folds, n_threads, most_at_once))
     n_in_rounds = n_folds - n_folds % at_once
 
@@ -166,7 +163,8 @@ class _Trainer:
             yields = scale * np.bincount(y, data.weights[rows])
             unwrapped(estimator).set_params(expected_yields=yields.tolist())
         spectators = {name: values[rows] for name, values in data.spectators.items()}
-        further = {"blocks": data.blocks, "spectators": spectators}
+        blocks = data.blocks if self.view.keeps(data.blocks) else ()
+        further = {"blocks": blocks, "spectators": spectators}
         try:
             estimator.fit(
                 self.view.take(self._prepared.matrix, rows),

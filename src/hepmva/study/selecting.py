@@ -4,16 +4,18 @@ Every model keeps the whole recipe and picks its columns in its form. Without an
 fold is a hash of all variables, so a shorter recipe would score events with the wrong fold's model.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from hepmva.models.elementwise import picked
 from hepmva.models.form import Form, Inputs
+from hepmva.models.layout import Block
 from hepmva.models.pipeline import pipeline
 from hepmva.models.recipe import Recipe
+from hepmva.study.booking import needs_block
 from hepmva.study.method_keys import Booking
 from hepmva.study.preparing import Prepared
 
@@ -31,7 +33,7 @@ class View:
         if booking.categories:  # They choose for themselves, and need the cuts too.
             return cls(prepared.recipe, list(range(len(names))))
         chosen = prepared.inputs.chosen(booking)
-        if getattr(estimator, "_block_kind", None):
+        if needs_block(estimator):
             n_nested = sum(block.columns.size for block in prepared.data.blocks)
             chosen = list(dict.fromkeys([*names[:n_nested], *chosen]))
         place_of = {name: place for place, name in enumerate(names)}
@@ -48,7 +50,12 @@ class View:
         return self.columns == list(range(len(self.whole.variables)))
 
     def take(self, matrix: Inputs, rows: NDArray) -> Inputs:
-        return matrix.take(rows, axis=0) if self.is_whole else matrix[np.ix_(rows, self.columns)]
+        return matrix.take(rows, axis=0) if self.is_whole else matrix[rows[:, None], self.columns]
+
+    def keeps(self, blocks: Sequence[Block]) -> bool:
+        """Whether the images and particle lists are all there, in their places."""
+        n_nested = sum(block.columns.size for block in blocks)
+        return self.columns[:n_nested] == list(range(n_nested))
 
     def widened(self, form: Form) -> Form:
         """Return a form of these columns as one of the whole matrix."""

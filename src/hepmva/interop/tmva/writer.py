@@ -32,7 +32,7 @@ _FORMULAS = {
 }
 _PLAIN_NETWORK = (
     "a network other than one plain stack of dense layers. Train it with activation='tanh', "
-    "scaling='standard', embedding_size=0 and n_networks=1"
+    "scaling='standard', embedding_size=0 and n_estimators=1"
 )
 
 

@@ -54,14 +54,16 @@ def _harvest(
         nodes, parents = history.nodes[2 * start : 2 * stop], history.parents[start:stop]
         n_particles, n_jets = stop - start, 0
         n_nodes = n_particles + n_steps[event]
-        for step in range(n_steps[event] if is_exclusive else 0, n_particles):
-            for side in range(2 if is_exclusive else 1):
-                node = parents[step, side]
-                is_jet = (
-                    (node != BEAM) & (node < n_nodes) & (is_exclusive | (parents[step, 1] == BEAM))
-                )
-                roots[n_jets], pt2s[n_jets] = node, pt2_of(nodes, node)
-                n_jets += is_jet & (pt2s[n_jets] >= min_pt2)
+        for step in range(n_steps[event] if is_exclusive else n_particles, n_particles):
+            for node in parents[step, 0], parents[step, 1]:
+                if BEAM < node < n_nodes:
+                    roots[n_jets], pt2s[n_jets] = node, pt2_of(nodes, node)
+                    n_jets += 1
+        for step in range(0 if is_exclusive else n_particles):
+            pt2 = pt2_of(nodes, n_particles + step)
+            if (pt2 >= min_pt2) & (parents[step, 1] == BEAM):
+                roots[n_jets], pt2s[n_jets] = n_particles + step, pt2
+                n_jets += 1
         _sort_falling(pt2s, roots, n_jets)
 
         for node in range(n_nodes):
@@ -71,12 +73,11 @@ def _harvest(
             for component in range(4):
                 found.momenta[first_jet + jet, component] = nodes[roots[jet], component]
         for step in range(n_steps[event] - 1, -1, -1):
-            # After a step to the beam, the parent keeps its own jet.
-            jet, first, second = jet_of[n_particles + step], parents[step, 0], parents[step, 1]
-            jet_of[first] = jet_of[second] = max(jet, jet_of[first])
+            # The beam, and particles without a jet, land in the spare last place.
+            jet_of[parents[step, 0]] = jet_of[parents[step, 1]] = jet_of[n_particles + step]
 
         for particle in range(n_particles):
-            cursors[jet_of[particle]] += 1  # Those without a jet count in the spare last place.
+            cursors[jet_of[particle]] += 1
         for jet in range(n_jets):
             found.n_constituents[first_jet + jet] = cursors[jet]
             cursors[jet], n_used = n_used, n_used + cursors[jet]

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepmva.compute.jit import lean_kernel, part
+from hepmva.compute.simd import prefetch
 from hepmva.jets.engine.kinematics import (
     ENERGY,
     N_COLUMNS,
@@ -54,8 +55,9 @@ from hepmva.jets.engine.tiles import (
 Integers = NDArray[np.int64]
 
 BEAM = -1
-TILED_FROM = 48  # Live nodes.
+TILED_FROM = 24  # Live nodes.
 _UNKNOWN = -2
+_CACHED_PARTICLES = 2000  # Larger events overflow the CPU's nearer caches.
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-280, 1e280  # So that Δ² still orders particles without pt.
 
 
@@ -155,6 +157,9 @@ def _merge_event(
             node = np.uint32(~queue[1] & tag_mask)
             partner, leaf = partners[node], leaves[node]
             new = np.uint32(n_particles + step)
+            if n_particles > _CACHED_PARTICLES:
+                _fetch(nodes, node, tiles, candidates)
+                _fetch(nodes, np.uint32(max(partner, 0)), tiles, candidates)
             if partner == BEAM:
                 parents[step, 0], parents[step, 1] = node, BEAM
                 distances[step] = nodes[node, SCALE] * (rule.reach * rule.reach / rule.unit)
@@ -175,12 +180,23 @@ def _merge_event(
                 insert(tiles, grid, nodes, new, (node, other), slots)
                 node, leaves[new] = new, leaf
                 step += 1
-            key = _nominate(
-                nodes, node, rule.reach, node >= n_particles, tag_mask, rule, tiles, grid, partners
-            )
+            # A merged node must see softer ones however far. With p = 0, none is softer.
+            is_merged = (node >= n_particles) & (rule.power != 0)
+            reach = rule.reach if is_merged | (partner == _UNKNOWN) else grid.usual_reach
+            key = _nominate(nodes, node, reach, is_merged, tag_mask, rule, tiles, grid, partners)
             replace(queue, leaf, key)
         if step < n_particles:
             list_live(tiles, n_slots)
+
+
+@part
+def _fetch(nodes: Floats, node: int, tiles: Tiles, candidates: _Candidates) -> None:
+    prefetch(nodes, node * N_COLUMNS)
+    prefetch(nodes, node * N_COLUMNS + SCALE)
+    prefetch(tiles.slot_of, node)
+    prefetch(tiles.tile_of, node)
+    for level in range(4):
+        prefetch(candidates.queue, candidates.leaves[node] >> level)
 
 
 @part

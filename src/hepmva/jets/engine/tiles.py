@@ -19,7 +19,7 @@ GONE = 2**32 - 1
 WIDTH = 8
 _NORMAL = 1e-300  # Keeps a tagged 0 from being subnormal, which some libraries make the CPU ignore.
 _OUTERMOST_ROW = 8.0  # Rows at the edges take in every rapidity beyond.
-_COLUMNS_FROM = 32  # Nodes per row. Below it, one long run is faster than three short ones.
+_COLUMNS_FROM = 24  # Nodes per row. Below it, one long run is faster than three short ones.
 
 
 class Tiles(NamedTuple):
@@ -60,11 +60,14 @@ def choose_grid(tiles: Tiles, nodes: Floats, n_live: int, reach: float, is_tiled
         highest = max(highest, nodes[tiles.live[index], X])
     lowest = max(lowest, -_OUTERMOST_ROW)
     span = max(min(highest, _OUTERMOST_ROW) - lowest, reach)
-    n_rows = max(1, int(min(span / reach, n_live / 4)))
-    n_columns = 1
-    if n_live >= _COLUMNS_FROM * n_rows and reach < 2:
-        n_columns = int(min(8 * TWO_PI / reach, n_live / n_rows / 4))
-    usual_reach = min(reach, math.sqrt(2 * span * TWO_PI / n_live)) if n_columns > 1 else reach
+    per_row = n_live * reach / span  # If rows were as high as the reach.
+    has_columns = per_row >= _COLUMNS_FROM and reach < 2
+    rows_per_reach = max(1.0, math.sqrt(per_row * reach / 64)) if has_columns else 1.5
+    n_rows = max(1, int(min(rows_per_reach * span / reach, n_live / 4)))
+    if not has_columns:
+        return Grid(lowest, n_rows / span, n_rows, 1, reach)
+    n_columns = max(1, int(min(12 * TWO_PI / reach, n_live / n_rows / 3)))
+    usual_reach = min(reach, math.sqrt(2 * span * TWO_PI / n_live))
     return Grid(lowest, n_rows / span, n_rows, n_columns, usual_reach)
 
 

@@ -250,6 +250,16 @@ def _range_search(request: _Request) -> Choice:
     return "kde", {"adaptive": get("VolumeRangeMode", "Adaptive") in ("Adaptive", "kNN")}
 
 
+def _rule_fit(request: _Request) -> Choice:
+    model = request.options.get("Model", "ModRuleLinear")
+    if model == "ModLinear":
+        return "linear", {}
+    return "rulefit", {
+        "n_estimators": request.options.get("NTrees", 20),
+        "linear": model != "ModRule",
+    }
+
+
 _CHOOSERS: dict[str, Callable[[_Request], Choice]] = {
     "BDT": _bdt,
     "MLP": _mlp,
@@ -267,5 +277,5 @@ _CHOOSERS: dict[str, Callable[[_Request], Choice]] = {
     "PDERS": _range_search,
     "SVM": _svm,
     "Cuts": _cuts,
-    "RuleFit": lambda request: ("rulefit", {}),
+    "RuleFit": _rule_fit,
 }

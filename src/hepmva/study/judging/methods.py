@@ -1,6 +1,6 @@
 """What the fitted estimators say about themselves: importances, pictures, notes and times."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,8 +25,7 @@ def method_section(
         whose = " From the model of fold 0." if len(method.fits) > 1 else ""
         pictures += [
             replace(one, title=f"{method.name}: {one.title}", caption=(one.caption + whose).strip())
-            for one in estimator.pictures(variables)
-            if not (method.fits[0].selection and one.title.startswith("Best selection"))
+            for one in _own_pictures(method, variables)
         ]
     kind = type(unwrapped(estimator)).__name__
     seconds = sum(fit.fit_seconds for fit in method.fits)
@@ -58,6 +57,16 @@ def method_findings(methods: Sequence[TrainedMethod]) -> list[Finding]:
     if unsaved := [one.name for one in methods if not one.saved]:
         texts.insert(0, f"Judged only, as no model file can hold it: {listed(unsaved, most=40)}.")
     return [Finding("note", text) for text in texts]
+
+
+def _own_pictures(method: TrainedMethod, variables: list[str]) -> Iterator[Picture]:
+    """A cut method's selection is shown in the files' columns, where the study can write it so."""
+    fit = method.fits[0]
+    for picture in fit.estimator.pictures(variables):
+        if "Best selection" not in picture.title:
+            yield picture
+        elif fit.selection is None:
+            yield replace(picture, caption="In the method's own inputs, so not ready to paste.")
 
 
 def _importance(contender: Contender, method: TrainedMethod, variables: list[str]) -> list[Picture]:

@@ -49,8 +49,8 @@ def judge_selection(tested: Tested, contender: Contender) -> list[Finding]:
     signal, background = (
         with_error(first[k], first[f"{k}_error"]) for k in ("signal", "background")
     )
-    kept = f"On unseen events it keeps S = {signal} and B = {background}."
-    return [Finding("note", f"{method.name} selects {text}. {kept}")]
+    kept = f"On unseen events, {method.name} keeps S = {signal} and B = {background}"
+    return [Finding("note", f"{kept} with the selection {text}")]
 
 
 def _table(name: str, folds: list[dict[str, Any]], together: dict[str, Any]) -> Picture:

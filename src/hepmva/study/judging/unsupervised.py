@@ -93,7 +93,8 @@ def _describe_components(
         contender.figures["explained_variance_ratio"] = ratios
         sums = np.cumsum(ratios)
         needed = min(int(np.searchsorted(sums, _ENOUGH_VARIANCE)) + 1, len(sums))
-        text += f", with {percent(sums[needed - 1])} of the variance in the first {needed}"
+        text += f", with {percent(sums[needed - 1])} of the variance"
+        text += f" in the first {needed}" if needed < len(sums) else ""
     if "anomaly" in method.extras:
         errors = method.extras["anomaly"][tested.rows]
         mean = contender.figures["mean_anomaly"] = np.average(errors, weights=tested.weights)

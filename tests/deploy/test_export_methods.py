@@ -1,0 +1,52 @@
+"""Trained models, as users make them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import hepmva
+from hepmva.deploy import Model, checks
+from hepmva.deploy.storage import estimator_chain
+from hepmva.interop.cpp.running import find_compiler
+
+
+@pytest.fixture(scope="module")
+def trained():
+    random = np.random.default_rng(0)
+    y = random.integers(2, size=600)
+    X = (random.normal(size=(600, 4)) + y[:, None] / 2).astype(np.float32)
+    X[::11, 1] = np.nan
+    estimators = {
+        "boosted": hepmva.GradientBoostingClassifier(n_estimators=60, learning_rate=0.5),
+        "fisher": hepmva.FisherDiscriminant(),
+        "likelihood": hepmva.NaiveBayes(),
+    }
+    return X, {name: estimator.fit(X, y) for name, estimator in estimators.items()}
+
+
+def test_headers(trained, tmp_path):
+    if find_compiler() is None:
+        pytest.skip("There is no C++ compiler.")
+    headers = []
+    for name, estimator in trained[1].items():
+        model = Model(estimator_chain(estimator))
+        model.export(tmp_path / f"{name}.h", check=False)
+        headers.append(checks.Header(model.chain, tmp_path / f"{name}.h", name))
+    assert all("margin" in report for report in checks.check_headers(find_compiler(), headers))
+
+
+def test_onnx_gives_the_estimators_probabilities(trained, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    X, estimators = trained
+    for estimator in estimators.values():
+        Model(estimator_chain(estimator)).export(tmp_path / "m.onnx", precision="float32")
+        [score] = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(["score"], {"X": X})
+        assert_allclose(score, estimator.predict_proba(X)[:, 1], atol=1e-6)
+
+
+def test_xml_stops_at_the_best_round(trained, tmp_path):
+    X, boosted = trained[0][1:11], trained[1]["boosted"]
+    Model(estimator_chain(boosted)).export(tmp_path / "m.xml")
+    assert 0 < (tmp_path / "m.xml").read_text().count("<BinaryTree") < 60
+    response = hepmva.load(tmp_path / "m.xml").predict(X)
+    assert_allclose((1 + response) / 2, boosted.predict_proba(X)[:, 1], atol=1e-6)
