@@ -84,7 +84,8 @@ def real_classification_sets() -> Iterator[tuple[str, list[tuple[np.ndarray, ...
         name = folds.name.removesuffix("_kfold.dat.gz")
         if (PUBLIC_DATA / f"uci/{name}_R.dat.gz").exists():
             X, y = _uci(name)
-            rows = [np.array(line.split(), int) for line in gzip.open(folds, "rt")]
+            lines = gzip.decompress(folds.read_bytes()).splitlines()
+            rows = [np.array(line.split(), int) for line in lines]
             pairs = zip(rows[::2], rows[1::2], strict=True)
             yield name, [(X[train], X[test], y[train], y[test]) for train, test in pairs]
     (X, y), (X_test, y_test) = (_uci(f"statlog-landsat_{part}") for part in ("train", "test"))

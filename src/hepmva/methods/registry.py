@@ -35,7 +35,9 @@ METHODS = {
     "knn": Method("density.neighbours", "KNeighborsClassifier", "KNeighborsRegressor"),
     "pca": Method("transforms.pca", unsupervised="PCA"),
     "svm": Method("kernel.svm", "SVC", "SVR"),
-    "gp": Method("kernel.gaussian_process", "GaussianProcessClassifier", "GaussianProcessRegressor"),
+    "gp": Method(
+        "kernel.gaussian_process", "GaussianProcessClassifier", "GaussianProcessRegressor"
+    ),
     "kmeans": Method("clustering.kmeans", unsupervised="KMeans"),
     "agglomerative": Method("clustering.agglomerative", unsupervised="AgglomerativeClustering"),
     "mlp": Method("neural.mlp", "MLPClassifier", "MLPRegressor"),

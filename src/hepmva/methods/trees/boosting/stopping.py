@@ -69,8 +69,7 @@ def boost(
     masks: Sequence[NDArray[np.bool_] | None] = held_out or [None]
     with ExitStack() as stack:
         boosters = [
-            stack.enter_context(Booster(bins, loss, plan, rows, threads_each))
-            for rows in masks
+            stack.enter_context(Booster(bins, loss, plan, rows, threads_each)) for rows in masks
         ]
         advance = stack.enter_context(progress.task("Growing trees", n_rounds))
         n_done = last_watched = 0
