@@ -12,6 +12,7 @@ from hepmva.methods.registry import ESTIMATOR_MODULES
 __version__ = "0.1.0"
 
 _SUBPACKAGES = (
+    "diagnostics",
     "jets",
     "metrics",
 )

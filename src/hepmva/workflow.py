@@ -43,6 +43,9 @@ def train(study: Study | PathLike, out: PathLike) -> Result:
                 (folder / f"{name}.mva").unlink(missing_ok=True)
         if result.tmva_trees:
             write_trees(folder / FILE_NAME, result.tmva_trees)
+        for name, write in result.results.files.items():
+            with atomic_path(folder / name) as temporary:
+                write(temporary)
         write_table(folder / "scores.parquet", result.scores)
         _write_text(folder / "results.json", result.results.to_json())
         if writes_study:

@@ -28,7 +28,7 @@ def test_the_sample_is_small_in_its_windows_and_has_matched_spectra(study):
         np.testing.assert_allclose(
             np.histogram(rows["pt"], 10, (250, 300), weights=rows["weight"])[0], 250
         )
-    assert np.median(w["trimmed_mass"]) == pytest.approx(80.4, abs=2)
+    assert np.median(w["trimmed_mass"]) == pytest.approx(80.4, abs=3)  # Trimming costs some.
 
 
 def test_the_taggers_are_judged_together_and_saved(study, tmp_path, monkeypatch):

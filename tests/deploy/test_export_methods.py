@@ -17,7 +17,9 @@ def trained():
     X = (random.normal(size=(600, 4)) + y[:, None] / 2).astype(np.float32)
     X[::11, 1] = np.nan
     estimators = {
-        "boosted": hepmva.GradientBoostingClassifier(n_estimators=60, learning_rate=0.5),
+        "boosted": hepmva.GradientBoostingClassifier(
+            n_estimators=60, learning_rate=0.5, early_stopping=True
+        ),
         "fisher": hepmva.FisherDiscriminant(),
         "likelihood": hepmva.NaiveBayes(),
     }

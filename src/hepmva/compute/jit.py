@@ -31,6 +31,9 @@ intrinsic: Callable[..., Any] = numba.extending.intrinsic
 # A signed 64-bit integer. Passed through this, a constant gets no version of the callee of its own.
 as_int: Callable[[Any], int] = cast(Any, np.int64)
 
+# An unsigned index, for which numba emits no wraparound.
+as_index: Callable[[Any], int] = cast(Any, np.uint32)
+
 
 def kernel(function: Function) -> Function:
     """Compile ``function`` on first use. It releases the GIL, and 1/0 gives infinity."""

@@ -17,7 +17,7 @@ from hepmva.data import atomic_path, write_table
 from hepmva.demos.jet_pictures import image_sections
 from hepmva.deploy import save
 from hepmva.jets.tables import as_branches, branch_types
-from hepmva.study.judging import judge
+from hepmva.study.judging import Answer, judge
 from hepmva.study.result import Result
 from hepmva.study.schema import Study
 
@@ -101,7 +101,9 @@ def compare(image_study: Study) -> tuple[Result, dict[str, str]]:
     outcome = replace(last.outcome, methods=methods, settings="")
     joined = replace(
         last,
-        results=judge(outcome, image_sections(outcome, results["image"].outcome)),
+        results=judge(
+            outcome, [Answer(sections=image_sections(outcome, results["image"].outcome))]
+        ),
         outcome=outcome,
         models={n: model for result in results.values() for n, model in result.models.items()},
         scores={n: column for result in results.values() for n, column in result.scores.items()},

@@ -91,7 +91,8 @@ def check_branches(chain: Chain, X: Floats) -> dict[str, Argument]:
             columns[name] = Argument("std::uint64_t", 0, list(range(n_events)))
         elif name not in columns:
             kind, depth = "std::string" if name in texts else "double", depths[name]
-            numbers = values.get(name, np.r_[random.normal(1, 2, 50), np.nan, recipe.missing])
+            usual: Floats = np.r_[random.normal(1, 2, 50), np.nan, recipe.missing]
+            numbers = values.get(name, usual)
             pool = [*texts[name], "unseen"] if name in texts else numbers.tolist()
             columns[name] = Argument(kind, depth, [drawn(pool, depth, n) for n in counts])
     return {name: columns[name] for name in branches(recipe)}

@@ -15,7 +15,7 @@ from hepmva.interop.lowering import ENTRY, extra_forms, margin_forms, parts
 from hepmva.models.chain import Chain
 from hepmva.models.density import KernelDensity
 from hepmva.models.folds import FoldRule, Folds
-from hepmva.models.form import Floats
+from hepmva.models.form import Floats, Inputs
 
 IN_DOUBLES = 1e-7  # Kernel sums cancel heavily; all else agrees to about 1e-12.
 IN_SINGLES = 1e-5
@@ -56,7 +56,7 @@ def folds_of(chain: Chain, X: Floats, keys: Mapping[str, Argument]) -> Folds:
     return np.zeros(len(X), np.int32) if folds is None else folds
 
 
-def expected_results(chain: Chain, X: Floats, folds: Folds) -> dict[str, Floats]:
+def expected_results(chain: Chain, X: Inputs, folds: Folds) -> dict[str, Floats]:
     """Return, by name, what an export must give for these rows."""
     X = checked_matrix(chain.recipe, X)
     with np.errstate(all="ignore"):

@@ -46,9 +46,9 @@ class Batch:
     def members(self, found: Harvest) -> Integers:
         """Return the jets' constituents as numbers within the batch."""
         firsts = np.repeat(self.offsets[:-1], found.n_jets)
-        return found.constituents + np.repeat(firsts, found.n_constituents)
+        return np.repeat(firsts, found.n_constituents) + found.constituents
 
 
 def ratio(numerator: ArrayLike, denominator: Floats) -> Floats:
     """Divide, with NaN where the denominator is 0."""
-    return numerator / np.where(denominator > 0, denominator, np.nan)
+    return np.divide(numerator, np.where(denominator > 0, denominator, np.nan))

@@ -128,7 +128,7 @@ class ParticleLists:
         if not fields:
             self._columns = dict.fromkeys(CARTESIAN, np.empty(len(layout)))
         if not fields or any(map(np.ma.is_masked, columns.values())):
-            present = ~np.all([np.ma.getmaskarray(c) for c in columns.values()] or [True], axis=0)
+            present = ~np.all([np.ma.getmaskarray(c) for c in columns.values()], axis=0)
             kept = np.flatnonzero(present)
             for name, column in self._columns.items():  # A particle with only some None is bad.
                 self._columns[name] = np.ma.filled(columns.get(name, column)[kept] * 1.0, np.nan)

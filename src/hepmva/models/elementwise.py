@@ -35,8 +35,8 @@ def scaled(
     n_inputs: int, factors: ArrayLike = 1.0, offsets: ArrayLike = 0.0, link: str = "identity"
 ) -> Elementwise:
     """Return the form that keeps each input in its place."""
-    ones = np.ones(n_inputs)
-    return Elementwise(n_inputs, np.arange(n_inputs), ones * factors, ones * offsets, link)
+    factors, offsets = (np.full(n_inputs, values, float) for values in (factors, offsets))
+    return Elementwise(n_inputs, np.arange(n_inputs, dtype=np.int32), factors, offsets, link)
 
 
 def picked(n_inputs: int, sources: ArrayLike) -> Elementwise:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hepmva.compute.jit import lean_kernel, part
+from hepmva.compute.jit import as_int, lean_kernel, part
 from hepmva.compute.threads import for_row_ranges
 from hepmva.models.byte_trees import (
     BLOCK,
@@ -106,12 +106,12 @@ class ForestScorer:
         return _Walk(nodes, forest.child, forest.set_starts, forest.categories)
 
     @cached_property
-    def _plain_nodes(self) -> tuple[NDArray, ...]:
+    def _plain_nodes(self) -> tuple[NDArray, NDArray, NDArray, NDArray]:
         """numba takes longer to check the type of a `_Walk` than one event takes to score."""
         nodes = self._walk.nodes
-        return tuple(
-            nodes[name].copy() for name in ("threshold", "child", "feature", "missing_right")
-        )
+        names = "threshold", "child", "feature", "missing_right"
+        thresholds, children, features, missing_right = (nodes[name].copy() for name in names)
+        return thresholds, children, features, missing_right
 
     @cached_property
     def _byte_plan(self) -> tuple[_BytePlan, dict[np.dtype, Inputs]]:
@@ -179,7 +179,7 @@ def _add_by_bytes(
 ) -> None:
     for block in range(start, stop, BLOCK):
         n_events = min(BLOCK, stop - block)
-        to_bytes(X, block, block + n_events, plan.features, table, codes, np.int64(0))
+        to_bytes(X, block, block + n_events, plan.features, table, codes, as_int(0))
         for tree in range(len(outputs)):
             first, end = plan.first_steps[tree], plan.first_steps[tree + 1]
             find_slots(codes, 0, plan.steps[first:end], slots)
@@ -202,7 +202,7 @@ def _add_by_walking(
     for block in range(start, stop, _WALK_BLOCK):
         leaves = scratch[0, : min(_WALK_BLOCK, stop - block)]
         for tree in range(len(roots)):
-            _find_leaves(X, block, walk, np.int64(roots[tree]), leaves, scratch[1:])
+            _find_leaves(X, block, walk, as_int(roots[tree]), leaves, scratch[1:])
             add_leaf_values(leaves, values, margins[outputs[tree] :], block)
 
 
@@ -259,7 +259,7 @@ def _find_leaves(
             leaves[event] = walk.leaf_numbers[place]
             events[n_left], places[n_left] = event, place
             n_left += np.uint64(nodes[place].is_split)
-        n_pending = np.int64(n_left)
+        n_pending = as_int(n_left)
 
 
 @part

@@ -50,6 +50,15 @@ _KEYS: dict[str, tuple[str, Any]] = {
     "tmva_output": ("Also write TrainTree and TestTree into TMVA.root.", None),
     "threads": ("All CPUs, unless given.", 4),
 }
+# The tables that ask for more than the usual report.
+_QUESTIONS = {
+    "importance": "Which variables matter?",
+    "diagnosis": "Would more events, or a larger model, help?",
+    "selection": "Where to cut: working points, and significance with systematics.",
+    "templates": "Histograms of the score and its variations, for a fit.",
+    "sculpting": "Does a cut on the score change the shape of a mass?",
+    "data": "Collision data, to compare with the simulation.",
+}
 _SAMPLE_HELP = (
     "A sample can also have its own tree, friends, cut, weight and scale, such as",
     'scale = {cross_section = 1.2, luminosity = 140e3, sum_of_weights = "Runs/genEventSumw"}',
@@ -161,6 +170,12 @@ def study_text(
         if any(part.estimator is not None for part in booking.parts):
             text = _comment("This method was an estimator in Python.", text.rstrip()) + "\n"
         parts.append(text)
+    for key, meaning in _QUESTIONS.items():
+        if (table := getattr(study, key)) is not None:
+            given = table.model_dump(by_alias=True, exclude_none=True)
+            parts += [f"[{key}]\n", *(_line(name, value) for name, value in given.items()), "\n"]
+        elif explained:
+            parts += [_comment(meaning, f"[{key}]"), "\n"]
     return "".join(parts).rstrip() + "\n"
 
 

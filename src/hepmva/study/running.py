@@ -14,7 +14,7 @@ from hepmva.study.judging import judge
 from hepmva.study.outcome import Outcome
 from hepmva.study.plan import Plan
 from hepmva.study.preparing import Prepared, prepare
-from hepmva.study.projections import projection_sections
+from hepmva.study.questions.asking import answer_questions, check_questions
 from hepmva.study.result import Result
 from hepmva.study.tmva_trees import tmva_trees
 
@@ -26,7 +26,7 @@ def run_plan(plan: Plan) -> Result:
     prepared = prepare(plan)
     for name in prepared.estimators:
         check_method(name, prepared)
-    projections = projection_sections(prepared)
+    check_questions(prepared)
     methods, models = [], {}
     for name in prepared.estimators:
         trained, chain = train_method(name, prepared)
@@ -35,8 +35,9 @@ def run_plan(plan: Plan) -> Result:
             models[name] = Model(chain)
     study = anchored(prepared.complete_study(), Path.cwd())
     outcome = replace(prepared.data, methods=methods, settings=study_text(study, HEADING))
+    answers = answer_questions(prepared, outcome)
     with progress.task("Judging"):
-        results = judge(outcome, projections)
+        results = judge(outcome, answers)
     trees = tmva_trees(prepared, outcome) if study.tmva_output else {}
     return Result(study, results, models, _score_table(prepared, outcome), outcome, trees)
 

@@ -11,6 +11,11 @@ from pydantic import BeforeValidator, Field, StrictInt, field_validator, model_v
 
 from hepmva.errors import HepmvaError
 from hepmva.study.method_keys import Booking, Names, read_bookings
+from hepmva.study.questions.cutting.keys import Selection, Templates
+from hepmva.study.questions.matching.keys import Collisions
+from hepmva.study.questions.sculpting.keys import Sculpting
+from hepmva.study.questions.variables.keys import Importance
+from hepmva.study.questions.working.keys import Diagnosis
 from hepmva.study.settings import (
     Expression,
     Expressions,
@@ -145,6 +150,12 @@ class Study(Settings):
     threads: StrictInt | None = Field(None, ge=1)
     tmva_output: bool = False
     methods: dict[str, Booking] = {}
+    importance: Importance | None = None
+    diagnosis: Diagnosis | None = None
+    selection: Selection | None = None
+    templates: Templates | None = None
+    sculpting: Sculpting | None = None
+    data: Collisions | None = None
 
     _file: Path | None = None
 

@@ -83,7 +83,8 @@ def _forest(out: Source, form: Forest) -> Function:
     ]
     if tests:
         sources, missing_left, sets = zip(*tests, strict=True)
-        tables = map(out.integers, (sources, missing_left, np.cumsum([0, *map(len, sets)])))
+        starts = np.cumsum([0, *map(len, sets)])
+        tables = out.integers(sources), out.integers(missing_left), out.integers(starts)
         members = out.doubles([member for members in sets for member in members])
         place = f"columns.data() + {first_test}"
         lines.append(f"set_columns({len(tests)}, {', '.join(tables)}, {members}, x, {place});")
@@ -101,7 +102,8 @@ def _forest(out: Source, form: Forest) -> Function:
 
 def _pipeline(out: Source, form: Pipeline) -> Function:
     steps = [write_form(out, step) for step in form.steps]
-    lines, given = [], "x"
+    lines: list[str] = []
+    given = "x"
     for place, (step, following) in enumerate(zip(steps, form.steps[1:], strict=False)):
         if step.width != following.n_inputs:
             raise HepmvaError("The model's steps do not fit together.")

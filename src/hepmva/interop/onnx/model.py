@@ -33,7 +33,8 @@ def onnx_model(chain: Chain, precision: str) -> ModelProto:
     kind, width = FLOAT if precision == "float32" else DOUBLE, len(recipe.variables)
     inputs = [helper.make_tensor_value_info("X", kind, ["rows", width])]
     x = _cleaned(Tensor(graph, "X", width).cast(DOUBLE), recipe)
-    reals, integers = {}, {}
+    reals: dict[str, Tensor] = {}
+    integers: dict[str, Tensor] = {}
     for name in needed(routing(recipe)):
         is_real = all(_is_real(part.tree, name) for part in routing(recipe))
         given = Tensor(graph, _input_name(name, len(inputs)))
@@ -52,9 +53,9 @@ def onnx_model(chain: Chain, precision: str) -> ModelProto:
     results |= {name: _routed(x, forms, folds) for name, forms in extra_forms(chain).items()}
     outputs = []
     for name, y in results.items():
-        shape = ["rows", y.width][: 1 + (y.width > 1)]
-        graph.nodes.append(helper.make_node("Identity", [y.reshape(*shape[1:]).name], [name]))
-        outputs.append(helper.make_tensor_value_info(name, DOUBLE, shape))
+        columns = [y.width] if y.width > 1 else []
+        graph.nodes.append(helper.make_node("Identity", [y.reshape(*columns).name], [name]))
+        outputs.append(helper.make_tensor_value_info(name, DOUBLE, ["rows", *columns]))
 
     model = helper.make_model(
         helper.make_graph(graph.nodes, "hepmva", inputs, outputs, graph.constants),

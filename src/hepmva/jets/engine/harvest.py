@@ -30,7 +30,7 @@ def harvest(history: History, min_pt: float = 0.0, n_steps: Integers | None = No
     )
     is_exclusive = n_steps is not None
     n_steps = np.diff(history.offsets) if n_steps is None else n_steps
-    scratch = np.empty(longest + 1), *np.empty((3, 2 * longest + 1), np.int64)
+    scratch: list[NDArray] = [np.empty(longest + 1), *np.empty((3, 2 * longest + 1), np.int64)]
     n_jets, n_used = _harvest(history, min_pt**2, is_exclusive, n_steps, found, *scratch)
     jets = found.momenta[:n_jets].copy(), found.n_constituents[:n_jets].copy()
     return Harvest(found.n_jets, *jets, found.constituents[:n_used].copy())

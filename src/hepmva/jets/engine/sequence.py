@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hepmva.compute.jit import lean_kernel, part
+from hepmva.compute.jit import as_index, lean_kernel, part
 from hepmva.compute.simd import prefetch
 from hepmva.jets.engine.kinematics import (
     ENERGY,
@@ -95,7 +95,9 @@ def merge_all(momenta: Floats, places: Floats, offsets: Integers, rule: Rule) ->
     nodes, parents = np.empty((2 * n_steps, N_COLUMNS)), np.empty((n_steps, 2), np.int32)
     history = History(offsets, nodes, parents, np.empty(n_steps))
     size = 4 * longest + 2
-    candidates = _Candidates(*(np.empty(size, kind) for kind in (np.int64, np.int32, np.uint32)))
+    candidates = _Candidates(
+        np.empty(size, np.int64), np.empty(size, np.int32), np.empty(size, np.uint32)
+    )
     _merge_all(momenta, places, rule, TILED_FROM, history, new_tiles(longest), candidates)
     return history
 
@@ -144,7 +146,7 @@ def _merge_event(
         arrange(tiles, grid, nodes, n_slots)
         if step == 0:
             for slot in range(n_particles):
-                node = np.uint32(tiles.tag[slot] - 1)
+                node = as_index(tiles.tag[slot] - 1)
                 leaves[node] = n_leaves + slot
                 queue[n_leaves + slot] = _nominate(
                     nodes, node, grid.usual_reach, False, tag_mask, rule, tiles, grid, partners
@@ -154,12 +156,12 @@ def _merge_event(
         # Once half of the slots are vacant, it pays to close the gaps.
         last_step = step + n_slots // 2 if n_slots >= 32 else n_particles
         while step < last_step:
-            node = np.uint32(~queue[1] & tag_mask)
+            node = as_index(~queue[1] & tag_mask)
             partner, leaf = partners[node], leaves[node]
-            new = np.uint32(n_particles + step)
+            new = as_index(n_particles + step)
             if n_particles > _CACHED_PARTICLES:
                 _fetch(nodes, node, tiles, candidates)
-                _fetch(nodes, np.uint32(max(partner, 0)), tiles, candidates)
+                _fetch(nodes, as_index(max(partner, 0)), tiles, candidates)
             if partner == BEAM:
                 parents[step, 0], parents[step, 1] = node, BEAM
                 distances[step] = nodes[node, SCALE] * (rule.reach * rule.reach / rule.unit)
@@ -169,7 +171,7 @@ def _merge_event(
                 replace(queue, leaf, VACANT)
                 step += 1
                 continue
-            other = np.uint32(partner)
+            other = as_index(partner)
             if partner != _UNKNOWN and tiles.slot_of[other] != GONE:
                 lower, higher = min(node, other), max(node, other)
                 parents[step, 0], parents[step, 1] = lower, higher

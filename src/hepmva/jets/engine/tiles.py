@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hepmva.compute.jit import part
+from hepmva.compute.jit import as_index, as_int, part
 from hepmva.compute.simd import full, load
 from hepmva.jets.engine.kinematics import SCALE, TWO_PI, Floats, X, Y, Z
 from hepmva.jets.engine.lanes import magnitude, smaller, smallest_lane, tagged
@@ -113,15 +113,15 @@ def insert(
 ) -> None:
     """Put a merged node into a parent's vacant slot, passed from tile to tile up to its own."""
     target = _tile(grid, nodes, node)
-    tile, other = np.int64(tiles.tile_of[parents[0]]), np.int64(tiles.tile_of[parents[1]])
+    tile, other = as_int(tiles.tile_of[parents[0]]), as_int(tiles.tile_of[parents[1]])
     is_nearer = abs(tile - target) <= abs(other - target)
-    tile, vacant = (tile, np.int64(slots[0])) if is_nearer else (other, np.int64(slots[1]))
+    tile, vacant = (tile, as_int(slots[0])) if is_nearer else (other, as_int(slots[1]))
     while tile != target:
         step = 1 if tile < target else -1
         border = tile + (step > 0)
-        edge = np.int64(tiles.starts[border]) - (step > 0)
+        edge = as_int(tiles.starts[border]) - (step > 0)
         if not math.isnan(tiles.x[edge]):
-            _fill(tiles, nodes, vacant, np.uint32(tiles.tag[edge] - 1))
+            _fill(tiles, nodes, vacant, as_index(tiles.tag[edge] - 1))
             tiles.x[edge] = np.nan
         tiles.starts[border] -= step
         tile, vacant = tile + step, edge
@@ -165,8 +165,8 @@ def nearest(
 
     for _ in range(n_sides):
         for row in range(first_row, last_row + 1):
-            slot = np.int64(tiles.starts[np.uint32(row * n_columns + left)])
-            stop = np.int64(tiles.starts[np.uint32(row * n_columns + right)])
+            slot = as_int(tiles.starts[as_index(row * n_columns + left)])
+            stop = as_int(tiles.starts[as_index(row * n_columns + right)])
             while slot < stop:
                 dx, dy = load(tiles.x, slot, WIDTH) - x, load(tiles.y, slot, WIDTH) - y
                 if on_sphere:
@@ -199,6 +199,6 @@ def _tile(grid: Grid, nodes: Floats, node: int) -> int:
 
 @part
 def _fill(tiles: Tiles, nodes: Floats, place: int, node: int) -> None:
-    slot = np.uint32(place)
+    slot = as_index(place)
     tiles.x[slot], tiles.y[slot], tiles.z[slot] = nodes[node, X], nodes[node, Y], nodes[node, Z]
     tiles.scale[slot], tiles.tag[slot], tiles.slot_of[node] = nodes[node, SCALE], node + 1, slot

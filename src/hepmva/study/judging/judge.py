@@ -1,6 +1,6 @@
 """Put the parts of the judgement together."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from hepmva.study.judging.classification import judge_classification
 from hepmva.study.judging.inputs import judge_inputs
 from hepmva.study.judging.methods import method_findings, method_section
 from hepmva.study.judging.regression import judge_regression
-from hepmva.study.judging.results import Finding, Results, Section
+from hepmva.study.judging.results import Answer, Finding, Results, Section
 from hepmva.study.judging.samples import judge_samples
 from hepmva.study.judging.selections import judge_selection
 from hepmva.study.judging.tested import contenders, tested_rows, trained
@@ -26,7 +26,7 @@ _JUDGES = {
 _MOST_OPEN_METHODS = 3
 
 
-def judge(outcome: Outcome, further: Sequence[Section] = ()) -> Results:
+def judge(outcome: Outcome, answers: Sequence[Answer] = ()) -> Results:
     """Return every figure, finding and picture of the report, from out-of-fold scores."""
     tested = tested_rows(outcome)
     performance = _JUDGES[outcome.task](outcome, tested, contenders(outcome, tested))
@@ -56,6 +56,9 @@ def judge(outcome: Outcome, further: Sequence[Section] = ()) -> Results:
         "warnings": list(outcome.warnings),
     }
     headline, *findings = performance.findings
+    for answer in answers:
+        figures = _merged(figures, answer.figures)
+        findings += answer.findings
     findings += [Finding("warning", text) for text in outcome.warnings]
     findings += [*method_notes, *sample_findings, *input_findings]
     findings.sort(key=lambda finding: finding.level != "warning")
@@ -67,15 +70,24 @@ def judge(outcome: Outcome, further: Sequence[Section] = ()) -> Results:
         comparison=performance.comparison,
         sections=[
             *performance.sections,
+            *(section for answer in answers for section in answer.sections),
             *method_sections,
             sample_section,
             *input_sections,
-            *further,
             details,
         ],
         figures=figures,
         settings=outcome.settings,
+        files={name: write for answer in answers for name, write in answer.files.items()},
     )
+
+
+def _merged(figures: Mapping[str, Any], further: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(figures)
+    for key, value in further.items():
+        is_table = isinstance(merged.get(key), Mapping) and isinstance(value, Mapping)
+        merged[key] = _merged(merged[key], value) if is_table else value
+    return merged
 
 
 def _description(outcome: Outcome) -> str:

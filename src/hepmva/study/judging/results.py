@@ -2,8 +2,9 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -32,6 +33,21 @@ class Section:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Answer:
+    """What one of the analyst's questions adds to a study's results.
+
+    Attributes:
+        figures: merged into results.json, table by table: ``{"methods": {"bdt": {...}}}``.
+        files: by name, a function that writes a further file of the study's folder to a path.
+    """
+
+    sections: Sequence[Section] = ()
+    findings: Sequence[Finding] = ()
+    figures: Mapping[str, Any] = field(default_factory=dict)
+    files: Mapping[str, Callable[[Path], None]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Results:
     """Everything that the report shows.
 
@@ -40,6 +56,7 @@ class Results:
         comparison: the headline figures, one row per method and the best first.
         figures: every number, nested by name as in results.json.
         settings: the text of the study file.
+        files: as in `Answer`.
     """
 
     title: str
@@ -49,6 +66,7 @@ class Results:
     sections: Sequence[Section]
     figures: Mapping[str, Any]
     settings: str = ""
+    files: Mapping[str, Callable[[Path], None]] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the contents of results.json. A figure that is undefined is None."""

@@ -5,6 +5,9 @@ Cut j sends ``running[j] - moved`` left, where ``moved`` is zero or the missing 
 each side's pull from the parent's value, since pull² / hessian itself would cancel in float32.
 """
 
+from collections.abc import Callable
+from typing import Any, cast
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,7 +15,7 @@ from hepmva.compute.jit import as_int, lean_kernel, part
 from hepmva.compute.simd import add_lanes, full, load, to_float32, where
 from hepmva.methods.trees.engine.state import NO_GAIN, Criterion, Objective, Rules
 
-f32 = np.float32
+f32: Callable[[Any], float] = cast(Any, np.float32)
 _TINY = 1e-30
 
 
@@ -86,7 +89,7 @@ def any_gains(
 ) -> None:
     """Fill ``gains`` for any criterion, penalty and constraint."""
     rules, lanes, units = objective
-    n_lanes = lanes.count
+    n_lanes = lanes.width
     total = running[(len(gains) - 1) * n_lanes :]
     left, right = floats[:n_lanes], floats[n_lanes:]
     for lane in range(n_lanes):
@@ -180,7 +183,7 @@ def _scaled(a: tuple, b: tuple, scales: tuple) -> tuple:
 def vector_gains(running: NDArray, moved: NDArray, objective: Objective, gains: NDArray) -> None:
     """Fill ``gains`` for several outputs and the L2 penalty, eight outputs at a time."""
     rules, lanes, units = objective
-    n_lanes, n_outputs = lanes.count, lanes.n_outputs
+    n_lanes, n_outputs = lanes.width, lanes.n_outputs
     end = (len(gains) - 1) * n_lanes
     zero, tiny = full(8, f32(0)), full(8, f32(_TINY))
     sizes = lanes.hessian, lanes.weight, lanes.square, lanes.square

@@ -75,11 +75,11 @@ class Grower:
         lanes = _lay_out_lanes(n_outputs, own_hessians, weighted)
         # One compiled version serves all callers only if the types never vary.
         rules = Rules(*(kind(value) for kind, value in zip(_RULE_TYPES, rules, strict=True)))
-        worthwhile = bins.n_rows * n_features * max(1, lanes.count // 4) // _CELLS_PER_THREAD
+        worthwhile = bins.n_rows * n_features * max(1, lanes.width // 4) // _CELLS_PER_THREAD
         self._n_threads = max(1, min(thread_count(n_jobs), worthwhile))
         self._pool = ThreadPoolExecutor(max(1, self._n_threads - 1))
         self._helpers: dict[int, Future] = {}
-        self._n_shares = max(1, min(self._n_threads, n_rows * lanes.count // 2 // _ROWS_PER_THREAD))
+        self._n_shares = max(1, min(self._n_threads, n_rows * lanes.width // 2 // _ROWS_PER_THREAD))
         self.bins = bins
         self.terms = np.zeros((lanes.hessian + 1, n_rows), np.float32)
         wide = bins.by_row.dtype != np.uint8
@@ -90,12 +90,12 @@ class Grower:
             bins.counts,
             bins.categorical,
             np.zeros(n_features, np.int8) if monotone is None else monotone,
-            np.zeros((n_rows, lanes.count), np.int32),
+            np.zeros((n_rows, lanes.width), np.int32),
             np.empty(0, np.int32) if outcomes is None else outcomes,
             np.empty(0, bool) if eligible is None else eligible,
             np.empty((2, bins.n_rows), np.uint32),
         )
-        objective = Objective(rules, lanes, np.zeros(2 * lanes.count + _SLACK, np.float32))
+        objective = Objective(rules, lanes, np.zeros(2 * lanes.width + _SLACK, np.float32))
         self._work, self._ledger = _allocate(sample, objective, self._n_threads)
 
     def __enter__(self) -> Self:
@@ -181,7 +181,7 @@ def _fewest_rows_for_histograms(sample: Sample, rules: Rules) -> int:
 
 def _allocate(sample: Sample, objective: Objective, n_threads: int) -> tuple[jobs.Work, Ledger]:
     rules, lanes, _ = objective
-    n_rows, n_features, n_lanes = sample.rows.shape[1], len(sample.n_bins), lanes.count
+    n_rows, n_features, n_lanes = sample.rows.shape[1], len(sample.n_bins), lanes.width
     most_leaves = min(2 ** min(rules.max_depth, 31), rules.max_leaves, n_rows)
     n_nodes = 2 * most_leaves + 1
     nodes = Nodes(

@@ -89,7 +89,7 @@ def _add_children(
 ) -> None:
     record = nodes.records[parent]
     record.left = left
-    for lane in range(objective.lanes.count):
+    for lane in range(objective.lanes.width):
         nodes.sums[left, lane] = nodes.left_sums[parent, lane]
         nodes.sums[left + 1, lane] = nodes.sums[parent, lane] - nodes.left_sums[parent, lane]
     for index in range(left, left + 2):
@@ -107,7 +107,7 @@ def _add_children(
 @part
 def _set_values(nodes: Nodes, objective: Objective, sums: NDArray, node: int, parent: int) -> None:
     record = nodes.records[node]
-    for lane in range(objective.lanes.count):
+    for lane in range(objective.lanes.width):
         sums[lane] = nodes.sums[node, lane] * np.float64(objective.units[lane])
     for output in range(objective.lanes.n_outputs):
         value = leaf_value(sums, output, objective, record.lower, record.upper)
@@ -239,6 +239,6 @@ def _choose_split(work: Work, order: NDArray, node: int, side: int) -> bool:
     record.missing_left = split.missing_left
     for word in range(4):
         record.left_categories[word] = split.left_categories[word]
-    for lane in range(work.objective.lanes.count):
+    for lane in range(work.objective.lanes.width):
         work.nodes.left_sums[node, lane] = work.split_sums[side, best, lane]
     return True

@@ -64,7 +64,7 @@ def _search_feature(
     ``histogram`` holds running sums over all bins. If it is empty the node's rows are read, and
     only the bins that they occupy are visited, which is what makes small nodes cheap.
     """
-    feature, n_lanes = split["feature"], objective.lanes.count
+    feature, n_lanes = split["feature"], objective.lanes.width
     n_bins, categorical = sample.n_bins[feature], sample.categorical[feature]
     running, bins, n_points = histogram, scratch.bins[thread, :0], n_bins
     if categorical or len(histogram) == 0:
@@ -151,7 +151,7 @@ def _fill_gains(
         any_gains(running, moved, objective, monotone, lower, upper, floats, gains)
     elif lanes.n_outputs > 1 or lanes.own_hessians:
         vector_gains(running, moved, objective, gains)
-    elif lanes.count == 2:
+    elif lanes.width == 2:
         paired_gains(running, moved, objective, gains)
     else:
         weighted_gains(running, moved, objective, gains)
@@ -190,7 +190,7 @@ def _sort_categories(cells: NDArray, bins: NDArray, objective: Objective, keys: 
     With one output, the best subset is then a cut in this order (Fisher 1958).
     """
     rules, lanes, units = objective
-    n_lanes, widest, chosen, chosen_mean = lanes.count, -1.0, 0, 0.0
+    n_lanes, widest, chosen, chosen_mean = lanes.width, -1.0, 0, 0.0
     for output in range(lanes.n_outputs):
         pulls = hessians = squares = 0.0
         for code in bins:

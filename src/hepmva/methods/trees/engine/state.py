@@ -50,7 +50,7 @@ class Lanes(NamedTuple):
     hessian: int
     weight: int
     square: int
-    count: int  # 2, 4 or a multiple of 8: whole vectors.
+    width: int  # 2, 4 or a multiple of 8: whole vectors.
 
 
 _SPLIT_FIELDS = [

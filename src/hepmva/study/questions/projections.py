@@ -6,18 +6,26 @@ from sklearn.utils.validation import has_fit_parameter
 from hepmva.methods.registry import estimator_class
 from hepmva.pictures import Curves, Picture, Series
 from hepmva.study.judging.inputs import class_colours
-from hepmva.study.judging.results import Section
+from hepmva.study.judging.results import Answer, Section
+from hepmva.study.outcome import Outcome
 from hepmva.study.preparing import Prepared
 
 _MOST_FITTED, _MOST_DRAWN = 20_000, 2000
 _TITLES = {"pca": "Principal components", "autoencoder": "Autoencoder's code"}
 
 
-def projection_sections(prepared: Prepared) -> list[Section]:
-    """Return a section with a scatter plot for each of the study's projections, if it has any."""
+def check(prepared: Prepared) -> None:
+    """Raise if a projection needs an extra that is not installed."""
+    for name in prepared.study.projections:
+        estimator_class(name, "unsupervised")().check_options()
+
+
+def answer(prepared: Prepared, outcome: Outcome) -> Answer:
+    """Return a scatter plot for each of the study's projections."""
     pictures = [_projection(name, prepared) for name in prepared.study.projections]
     text = "Fitted without the labels. Classes that lie apart here are easy to tell apart."
-    return [Section(title="Projections", text=text, pictures=pictures)] if pictures else []
+    section = Section(title="Projections", text=text, pictures=pictures)
+    return Answer(sections=[section] if pictures else [])
 
 
 def _projection(name: str, prepared: Prepared) -> Picture:

@@ -1,0 +1,1 @@
+"""Tools that examine any estimator: importance, learning curves, tuning, working points."""

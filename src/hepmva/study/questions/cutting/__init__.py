@@ -1,0 +1,1 @@
+"""Where do I cut?"""
