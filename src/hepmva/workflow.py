@@ -25,7 +25,8 @@ def train(study: Study | PathLike, out: PathLike) -> Result:
     """Run a study, or a study file, and write its results into the folder ``out``.
 
     The files are ``report.html`` with its plots, ``results.json``, ``<method>.mva``,
-    ``scores.parquet`` and ``study.toml``. Each appears whole or not at all.
+    ``scores.parquet`` and ``study.toml``. Each appears whole or not at all. Finished trials of
+    tuned methods are kept in ``tuning/``, so that a rerun resumes their search.
     """
     from hepmva.report import write_report
 
@@ -34,7 +35,7 @@ def train(study: Study | PathLike, out: PathLike) -> Result:
     plan = checked_plan(study)
     writes_study = not _is_source_of(study, folder / "study.toml")
     _check_outputs(plan, folder, writes_study)
-    result = run_plan(plan)
+    result = run_plan(plan, trials=folder / "tuning")
     with progress.task("Writing the results"):
         for name in result.study.methods:
             if name in result.models:

@@ -1,18 +1,20 @@
 """From a study's booked methods to unfitted estimators."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sklearn.utils import get_tags
 
+from hepmva.diagnostics.tuning.estimator import Tuned
+from hepmva.diagnostics.tuning.spaces import default_space
 from hepmva.errors import HepmvaError, suggest
 from hepmva.methods.categories import Categories
 from hepmva.methods.guests import Guest, as_estimator
 from hepmva.methods.registry import estimator_class
 from hepmva.methods.tmva import translate
 from hepmva.methods.transforms.transformed import Transformed
-from hepmva.study.method_keys import BOOKING_KEYS, Booking
+from hepmva.study.method_keys import BOOKING_KEYS, Booking, Tuning
 from hepmva.study.schema import Study, Task
 
 DEFAULT_METHODS: dict[Task, tuple[str, ...]] = {
@@ -101,14 +103,32 @@ def ignored_options(booking: Booking, task: Task) -> list[str]:
 
 
 def unwrapped(estimator: Any) -> Any:
-    """Return the method behind transforms or behind a guest's wrapper; fitted, if they are."""
-    while isinstance(estimator, Transformed | Guest):
+    """Return the method behind transforms, tuning or a guest's wrapper; fitted, if they are."""
+    while isinstance(estimator, Transformed | Tuned | Guest):
         estimator = getattr(estimator, "estimator_", estimator.estimator)
     return estimator
 
 
+def untuned(estimator: Any) -> Any:
+    """Return the method behind a search for its options; fitted, if that is."""
+    is_tuned = isinstance(estimator, Tuned)
+    return getattr(estimator, "estimator_", estimator.estimator) if is_tuned else estimator
+
+
+def searches(estimator: Any) -> Iterator[Tuned]:
+    """Yield each search for options that is part of an unfitted estimator."""
+    if isinstance(estimator, Tuned):
+        yield estimator
+    elif isinstance(estimator, Transformed):
+        yield from searches(estimator.estimator)
+    elif isinstance(estimator, Categories):
+        for entry in estimator.categories:
+            yield from searches(entry[1])
+
+
 def needs_block(estimator: Any) -> bool:
     """Whether the method works only on images or particle lists."""
+    estimator = untuned(estimator)
     return bool(getattr(estimator, "_block_kind", None) and estimator._needs_block)
 
 
@@ -146,6 +166,11 @@ def with_defaults(booking: Booking, estimator: Any) -> Booking:
         pairs = zip(booking.categories, estimator.categories, strict=True)
         parts = [with_defaults(part, entry[1]) for part, entry in pairs]
         return booking.model_copy(update={"categories": parts})
+    if booking.tune is not None:
+        settings = next(searches(estimator)).get_params(deep=False)
+        filled = {key: settings[key] for key in Tuning.model_fields}
+        filled["time_budget"] = filled["time_budget"] or NONE
+        booking = booking.model_copy(update={"tune": Tuning(**filled)})
     if booking.tmva_options is not None or booking.estimator is not None:
         return booking
     defaults = {
@@ -170,12 +195,34 @@ def _assemble(booking: Booking, study: Study, task: Task, offer: Offer | None) -
     else:
         n_variables = len(offer.chosen(booking)) if offer else _ANY_COUNT
         estimator = _method(booking, task, study.seed, n_variables)
+        if booking.tune is not None:
+            estimator = _tuned(estimator, booking, study)
         if transforms := study.transforms if booking.transforms is None else booking.transforms:
             estimator = Transformed(estimator, transforms)
         if isinstance(estimator, Transformed):
             _wrappable(estimator, study, "follow transforms")
     estimator.check_options()
     return estimator
+
+
+def _tuned(estimator: Any, booking: Booking, study: Study) -> Tuned:
+    settings = {key: value for key, value in booking.tune or () if value is not None}
+    if "space" not in settings:
+        usual = default_space(unwrapped(estimator)).items()
+        settings["space"] = {key: values for key, values in usual if key not in booking.options}
+    settings["space"] = {
+        option: list(map(_or_none, values)) if isinstance(values, list) else values
+        for option, values in settings["space"].items()
+    }
+    if study.decorrelate and hasattr(estimator, "decorrelate"):  # Then it is refused.
+        own = booking.options.get("decorrelate", study.decorrelate)
+        estimator.set_params(decorrelate=_or_none(own))
+    arguments = {key: _or_none(value) for key, value in settings.items()}
+    return Tuned(estimator, **arguments, random_state=study.seed)
+
+
+def _or_none(value: Any) -> Any:
+    return None if isinstance(value, str) and value == NONE else value
 
 
 def _wrappable(estimator: Any, study: Study, role: str) -> Any:
@@ -218,8 +265,7 @@ def _build(method: str, options: Mapping[str, Any], task: Task, seed: int) -> An
 
 
 def _option_value(option: str, value: Any, task: Task, seed: int) -> Any:
-    if isinstance(value, str) and value == NONE:
-        return None
+    value = _or_none(value)
     if option == "estimator" and isinstance(value, str | Mapping):  # An ensemble's member.
         inner = {"method": value} if isinstance(value, str) else dict(value)
         return _build(str(inner.pop("method", "")), inner, task, seed)

@@ -66,6 +66,7 @@ _SAMPLE_HELP = (
 _METHOD_HELP = (
     'To book a method twice, add a table [methods.other] with method = "bdt".',
     "A method can also have its own variables, transforms or categories.",
+    "With tune = true, its options are searched. The method auto blends the best methods.",
 )
 
 
@@ -191,7 +192,18 @@ def _booking_text(table: str, name: str | None, booking: Booking) -> str:
     keys |= {"variables": booking.variables or None, "transforms": booking.transforms}
     given = {key: value for key, value in keys.items() if value is not None} | booking.options
     heading = f"[{table}]\n" if name else f"[[{table}.categories]]\n"
-    return heading + "".join(_line(key, value) for key, value in given.items()) + "\n"
+    text = _table_text(heading, given)
+    if booking.tune is not None:
+        place = f"{table}.tune" if name else f"{table}.categories.tune"
+        tuning = {key: value for key, value in booking.tune if value is not None}
+        space = tuning.pop("space", None)
+        text += _table_text(f"[{place}]\n", tuning)
+        text += "" if space is None else _table_text(f"[{place}.space]\n", space)
+    return text
+
+
+def _table_text(heading: str, keys: Mapping[str, Any]) -> str:
+    return heading + "".join(_line(key, value) for key, value in keys.items()) + "\n"
 
 
 def _sample_text(sample: Sample) -> str:

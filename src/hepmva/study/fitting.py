@@ -18,7 +18,7 @@ from hepmva.methods.guests import can_be_saved
 from hepmva.methods.transforms.transformed import Transformed
 from hepmva.models.chain import Chain
 from hepmva.models.form import Form
-from hepmva.study.booking import ignored_options, unwrapped
+from hepmva.study.booking import ignored_options, searches, untuned, unwrapped
 from hepmva.study.judging.wording import listed
 from hepmva.study.method_keys import Booking
 from hepmva.study.outcome import FoldFit, TrainedMethod
@@ -38,7 +38,7 @@ def check_method(name: str, prepared: Prepared) -> None:
             f"Method {name!r} predicts one target, and the study has {len(data.targets)}. "
             "Drop the method, or study one target at a time."
         )
-    if check_blocks := getattr(prepared.estimators[name], "check_blocks", None):
+    if check_blocks := getattr(untuned(prepared.estimators[name]), "check_blocks", None):
         check_blocks(data.blocks)
     if len(data.classes) > 2 and not tags.classifier_tags.multi_class:
         raise HepmvaError(
@@ -147,6 +147,14 @@ class _Trainer:
         if self._prepared.study.methods[self._name].tmva_options is not None:
             runs_as = " ".join(repr(unwrapped(self._template)).split())
             notes.append(f"It was booked with TMVA's options, and runs as {runs_as}.")
+        searching = [*searches(self._template), unwrapped(self._template)]
+        budgets = [getattr(one, "time_budget", None) for one in searching]
+        dealt = self._prepared.deal
+        if any(budgets) and (n_models := dealt.n_models + dealt.at_random) > 1:
+            notes.append(
+                f"Each of its {n_models} models makes its own choices on its own training events, "
+                f"with a time_budget of {sum(filter(None, budgets)):g} s."
+            )
         return notes
 
     def fit(self, chosen: NDArray[np.bool_], n_jobs: int) -> Any:
@@ -185,8 +193,8 @@ class _Trainer:
         estimator.categories_ = {place: one.labels for place, one in variables if one.labels}
         if data.classes:
             estimator.classes_ = np.array(data.classes)
-        if isinstance(estimator, CutOptimiser):
-            estimator.recipe_ = self.recipe
+        if isinstance(method := untuned(estimator), CutOptimiser):
+            method.recipe_ = self.recipe
         return estimator
 
     def fit_and_score(self, fold: int, n_jobs: int) -> tuple[FoldFit, dict[str, NDArray]]:
@@ -211,7 +219,7 @@ class _Trainer:
             fit_seconds=fitted - start,
             score_seconds=scored - fitted,
             form=self.view.widened(estimator.form_),
-            selection=_selection(estimator),
+            selection=_selection(untuned(estimator)),
         )
         return fit, columns
 
@@ -267,6 +275,7 @@ def _recorded(booking: Booking, usual_transforms: list[str]) -> dict[str, Any]:
     further = {
         "cut": booking.cut,
         "tmva_options": booking.tmva_options,
+        "tune": booking.tune and booking.tune.model_dump(exclude_none=True),
         "variables": booking.variables,
         "transforms": [] if booking.categories else transforms,
         "categories": [_recorded(part, usual_transforms) for part in booking.categories],

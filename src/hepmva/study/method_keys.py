@@ -12,10 +12,20 @@ from hepmva.errors import HepmvaError
 from hepmva.study.settings import Expression, Expressions, Settings, as_list
 
 # The keys of [methods.NAME] that are no options of the method.
-BOOKING_KEYS = ("method", "variables", "transforms", "categories", "tmva", "options")
+BOOKING_KEYS = ("method", "variables", "transforms", "categories", "tmva", "options", "tune")
 CATEGORIES = "categories"
 
 Names = Annotated[list[str], BeforeValidator(as_list)]
+
+
+class Tuning(Settings):
+    """The key ``tune``: the arguments of `Tuned`, which checks them. None is its default."""
+
+    n_trials: Any = None
+    time_budget: Any = None
+    folds: Any = None
+    metric: Any = None
+    space: dict[str, Any] | None = None
 
 
 class Booking(Settings):
@@ -27,6 +37,7 @@ class Booking(Settings):
         estimator: an unfitted estimator that was given in Python.
         variables: those of the study's that it gets; all, if none are named.
         transforms: None stands for the study's.
+        tune: how to search its options, inside each fold's training events.
         cut: the region of a category; None for all that is left.
     """
 
@@ -36,6 +47,7 @@ class Booking(Settings):
     estimator: Any = None
     variables: Expressions = []
     transforms: Names | None = None
+    tune: Tuning | None = None
     categories: list["Booking"] = []
     cut: Expression | None = None
 
@@ -79,7 +91,9 @@ def _booking(name: str, entry: Any) -> Booking:
     if not isinstance(entry, Mapping) and not hasattr(entry, "fit"):
         raise HepmvaError(f"{entry!r} is no table of options, as in [methods.bdt].")
     keys = dict(entry) if isinstance(entry, Mapping) else {"method": entry}
-    shared = {key: keys.pop(key) for key in ("variables", "transforms") if key in keys}
+    shared = {key: keys.pop(key) for key in ("variables", "transforms", "tune") if key in keys}
+    if "tune" in shared:
+        shared["tune"] = _tuning(shared["tune"])
     if CATEGORIES in keys:
         return _with_categories(as_list(keys.pop(CATEGORIES)), shared, keys)
     if "tmva" in keys:
@@ -95,6 +109,17 @@ def _booking(name: str, entry: Any) -> Booking:
         _refuse_others(keys, "Set an estimator's options on the estimator itself.")
         return Booking(method=type(method).__name__, estimator=method, **shared)
     return Booking(method=method, options=keys, **shared)
+
+
+def _tuning(value: Any) -> Tuning | None:
+    if isinstance(value, bool):
+        return Tuning() if value else None
+    if not isinstance(value, Mapping | Tuning | None):
+        raise HepmvaError(f"tune is {value!r}. Give true, or a table such as {{n_trials = 40}}.")
+    try:
+        return Tuning(**value) if isinstance(value, Mapping) else value
+    except HepmvaError as error:
+        raise HepmvaError(f"In tune: {error}") from None
 
 
 def _with_categories(entries: list[Any], shared: dict[str, Any], others: dict[str, Any]) -> Booking:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from hepmva import progress
 from hepmva.deploy import Model
+from hepmva.study.booking import searches
 from hepmva.study.dealing import TRAINING
 from hepmva.study.file import anchored, study_text
 from hepmva.study.fitting import check_method, train_method
@@ -21,11 +22,16 @@ from hepmva.study.tmva_trees import tmva_trees
 HEADING = "Written by hepmva train: the study with every default filled in."
 
 
-def run_plan(plan: Plan) -> Result:
-    """Return the judged models of a study whose files are open."""
+def run_plan(plan: Plan, trials: Path | None = None) -> Result:
+    """Return the judged models of a study whose files are open.
+
+    The trials of tuned methods are kept in the folder ``trials``, from which a rerun resumes.
+    """
     prepared = prepare(plan)
-    for name in prepared.estimators:
+    for name, estimator in prepared.estimators.items():
         check_method(name, prepared)
+        for search in searches(estimator):
+            search.set_params(storage=search.storage or (trials and trials / name))
     check_questions(prepared)
     methods, models = [], {}
     for name in prepared.estimators:
