@@ -20,7 +20,7 @@ import xgboost
 
 import hepmva
 from benchmarks.harness import best_time, public_file, race, verdict
-from benchmarks.samples import collisions
+from benchmarks.samples import classes
 from hepmva.deploy import Model
 from hepmva.deploy.check_events import N_PLAIN, check_matrix
 from hepmva.interop.contents import read_text
@@ -85,7 +85,7 @@ def run() -> None:
 
 
 def own() -> None:
-    X, y = collisions(N_BATCH, 28)
+    X, y = classes(N_BATCH, 28)
     bdt = hepmva.GradientBoostingClassifier(n_estimators=100, max_depth=6, early_stopping=False)
     with TemporaryDirectory() as folder:
         hepmva.save(bdt.fit(X, y), Path(folder, "bdt.mva"))
@@ -109,7 +109,7 @@ def cms() -> None:
 
 
 def compilation() -> None:
-    X, y = collisions(20_000, 28)
+    X, y = classes(20_000, 28)
     bdt = hepmva.GradientBoostingClassifier(n_estimators=1000, max_depth=6, early_stopping=False)
     with TemporaryDirectory() as folder:
         hepmva.save(bdt.fit(X, y), Path(folder, "bdt.mva"))

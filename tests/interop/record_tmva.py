@@ -72,6 +72,8 @@ MODELS = {
     ),
     "svm_multigauss": ("Classification", "SVM", "Kernel=MultiGauss:GammaList=0.2,0.5,1:Tol=0.1"),
     "svm_polynomial": ("Classification", "SVM", "Kernel=Polynomial:Order=2:Theta=1:VarTransform=N"),
+    "svm_regression": ("Regression", "SVM", "Gamma=0.25:Tol=0.01:C=1"),
+    "svm_regression_N": ("Regression", "SVM", "Gamma=0.25:Tol=0.001:VarTransform=Norm"),
     "bdt_multiclass": ("Multiclass", "BDT", f"{TREES}:BoostType=Grad"),
     "knn_trim": ("Classification", "KNN", "nkNN=7:Trim:!UseWeight:ScaleFrac=0.9"),
     "knn_regression": ("Regression", "KNN", "nkNN=5:ScaleFrac=0"),

@@ -1,8 +1,8 @@
 """Apply small trees to a block of events at once, on inputs reduced to one byte each.
 
 A value's byte is 0 if it is missing, else one more than the number of thresholds below it. Each
-split is then a byte compare over the block, with no branch and no gather. Scoring uses this, and
-so does boosting to update its margins.
+split is then a byte compare over the block, with no branch and no gather. Boosting updates its
+margins in this way. A finished forest is worth the longer preparation of `hepmva.models.bushes`.
 """
 
 import numpy as np

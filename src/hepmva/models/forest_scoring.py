@@ -1,9 +1,9 @@
-"""Score a forest: small trees by byte compares over blocks, all others by a branch-free walk.
+"""Score a forest: small trees as bushes over blocks of events, all others by a branch-free walk.
 
 Both add the trees in the same order, so they agree bit for bit.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,17 +11,8 @@ from numpy.typing import NDArray
 
 from hepmva.compute.jit import as_int, lean_kernel, part
 from hepmva.compute.threads import for_row_ranges
-from hepmva.models.byte_trees import (
-    BLOCK,
-    MAX_LEAVES,
-    MAX_THRESHOLDS,
-    STEP,
-    add_leaf_values,
-    find_slots,
-    set_step,
-    threshold_table,
-    to_bytes,
-)
+from hepmva.models.bushes import BushScorer
+from hepmva.models.byte_trees import MAX_LEAVES, add_leaf_values
 from hepmva.models.form import Floats, Inputs
 
 _FEWEST_ROWS_FOR_BLOCKS = 32
@@ -42,13 +33,6 @@ class _Walk(NamedTuple):
     categories: Floats
 
 
-class _BytePlan(NamedTuple):
-    features: NDArray[np.int64]  # Per column. A feature with many thresholds has several.
-    steps: NDArray
-    first_steps: NDArray[np.int64]  # Per tree, and the end. Tree t's slots start t further on.
-    slot_values: Floats
-
-
 class ForestScorer:
     """A forest's arrays, laid out for speed."""
 
@@ -65,26 +49,19 @@ class ForestScorer:
             trees = forest.roots, forest.outputs, forest.child, self._values
             _add_for_one(np.array(X[0], np.float64), *self._plain_nodes, *trees, places, sums)
             return sums[None]
-        margins = np.empty((len(forest.baseline), len(X)))
+        if self._suits_bytes and len(X) >= _FEWEST_ROWS_FOR_BLOCKS:
+            margins = np.empty((len(X), len(forest.baseline)))
+            for_row_ranges(partial(self._bushes.fill, X, margins), len(X), n_jobs)
+            return margins
+        margins, walk = np.empty((len(forest.baseline), len(X))), self._walk
         margins[:] = forest.baseline[:, None]
-
-        def by_bytes(start: int, stop: int) -> None:
-            codes = np.zeros((len(plan.features), BLOCK), np.int8)
-            slots = np.empty(BLOCK, np.uint8)
-            _add_by_bytes(X, start, stop, plan, table, forest.outputs, codes, slots, margins)
 
         def by_walking(start: int, stop: int) -> None:
             scratch = np.empty((3, min(stop - start, _WALK_BLOCK)), np.uint32)
             trees = forest.roots, forest.outputs, self._values
             _add_by_walking(X, start, stop, walk, *trees, scratch, margins)
 
-        if self._suits_bytes and len(X) >= _FEWEST_ROWS_FOR_BLOCKS:
-            plan, tables = self._byte_plan
-            table = tables[X.dtype]
-            for_row_ranges(by_bytes, len(X), n_jobs)
-        else:
-            walk = self._walk
-            for_row_ranges(by_walking, len(X), n_jobs, min_rows=512)
+        for_row_ranges(by_walking, len(X), n_jobs, min_rows=512)
         return np.ascontiguousarray(margins.T)
 
     def leaves(self, X: Inputs, tree: int) -> NDArray[np.uint32]:
@@ -114,77 +91,8 @@ class ForestScorer:
         return thresholds, children, features, missing_right
 
     @cached_property
-    def _byte_plan(self) -> tuple[_BytePlan, dict[np.dtype, Inputs]]:
-        forest = self._forest
-        columns, cuts = np.zeros((2, len(forest.feature)), np.int64)
-        features: list[int] = []
-        thresholds: list[Floats] = []
-        by_feature = np.argsort(forest.feature, kind="stable")
-        used, starts = np.unique(forest.feature[by_feature], return_index=True)
-        for feature, nodes in zip(used, np.split(by_feature, starts[1:]), strict=True):
-            if feature >= 0:
-                distinct, ranks = np.unique(forest.threshold[nodes], return_inverse=True)
-                columns[nodes] = len(features) + ranks // MAX_THRESHOLDS
-                cuts[nodes] = 1 + ranks % MAX_THRESHOLDS
-                for first in range(0, len(distinct), MAX_THRESHOLDS):
-                    features.append(feature)
-                    thresholds.append(distinct[first : first + MAX_THRESHOLDS])
-        is_split = forest.feature >= 0
-        first_steps = np.r_[0, np.cumsum(is_split)][np.r_[forest.roots, len(is_split)]]
-        steps = np.empty(first_steps[-1], STEP)
-        leaf_of_slot = np.empty(len(steps) + len(forest.roots), np.int64)
-        slots = np.zeros(len(is_split), np.int64)
-        _plan_steps(self._walk, forest.roots, columns, cuts, slots, steps, leaf_of_slot)
-        plan = _BytePlan(
-            np.array(features, np.int64), steps, first_steps, self._values[leaf_of_slot]
-        )
-        precisions = np.dtype(np.float32), np.dtype(np.float64)
-        return plan, {dtype: threshold_table(thresholds, dtype) for dtype in precisions}
-
-
-@lean_kernel
-def _plan_steps(
-    walk: _Walk,
-    roots: NDArray,
-    columns: NDArray,
-    cuts: NDArray,
-    slots: NDArray,
-    steps: NDArray,
-    leaf_of_slot: NDArray,
-) -> None:
-    nodes, n_steps = walk.nodes, 0
-    for tree in range(len(roots)):
-        first_step = n_steps
-        for index in range(roots[tree], roots[tree + 1] if tree + 1 < len(roots) else len(nodes)):
-            node, slot = nodes[index], slots[index]
-            if node.is_split:
-                set_step(steps[n_steps], columns[index], cuts[index], not node.missing_right, slot)
-                n_steps += 1
-                slots[node.child], slots[node.child + 1] = slot, n_steps - first_step
-            else:
-                leaf_of_slot[first_step + tree + slot] = walk.leaf_numbers[index]
-
-
-@lean_kernel
-def _add_by_bytes(
-    X: Inputs,
-    start: int,
-    stop: int,
-    plan: _BytePlan,
-    table: Inputs,
-    outputs: NDArray,
-    codes: NDArray,
-    slots: NDArray,
-    margins: Floats,
-) -> None:
-    for block in range(start, stop, BLOCK):
-        n_events = min(BLOCK, stop - block)
-        to_bytes(X, block, block + n_events, plan.features, table, codes, as_int(0))
-        for tree in range(len(outputs)):
-            first, end = plan.first_steps[tree], plan.first_steps[tree + 1]
-            find_slots(codes, 0, plan.steps[first:end], slots)
-            values = plan.slot_values[first + tree :]
-            add_leaf_values(slots[:n_events], values, margins[outputs[tree] :], block)
+    def _bushes(self) -> BushScorer:
+        return BushScorer(self._forest)
 
 
 @lean_kernel
