@@ -14,6 +14,7 @@ from hepmva.cli.export import export
 from hepmva.cli.inspect import inspect
 from hepmva.cli.jets import jets
 from hepmva.cli.train import INIT_HELP, TRAIN_HELP, train_or_init
+from hepmva.compute.allowance import limit_libraries
 from hepmva.errors import HepmvaError
 
 app = typer.Typer(
@@ -55,6 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A fault that the user can cure is one message and exit status 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A batch job's locale may have no ±.
         sys.stdout.reconfigure(errors="replace")
+    limit_libraries()
     try:
         app(arguments, prog_name="hepmva")
     except HepmvaError as error:

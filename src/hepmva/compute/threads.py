@@ -1,6 +1,5 @@
 """Run kernels on several threads. numba's ``parallel=True`` is not used: it kills forked jobs."""
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -8,6 +7,7 @@ from itertools import pairwise
 from numbers import Integral
 from typing import TypeVar
 
+from hepmva.compute.allowance import allowed_cpus
 from hepmva.errors import HepmvaError
 
 Item = TypeVar("Item")
@@ -20,8 +20,7 @@ def thread_count(n_jobs: int | None) -> int:
         raise HepmvaError(f"n_jobs is {n_jobs!r}. Give a number of threads, or -1 for all CPUs.")
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, (allowed or 1) + 1 + (n_jobs or -1))
+    return max(1, allowed_cpus() + 1 + (n_jobs or -1))
 
 
 def thread_map(
