@@ -85,6 +85,24 @@ def test_headers_and_cells(opened, content, expected):
     assert everything(opened(content)) == expected
 
 
+@pytest.mark.parametrize(
+    ("usual", "stray"),
+    [("barrel", "Barrel"), ("barrel", "BARREL."), ("barrel", "ｂａｒｒｅｌ"),
+     ("end cap", "End\xa0 Cap"),
+     ("r\xe9el", "re\u0301el"), ("Bkg", "bkg"), ("0 jets", "0 Jets"), ("b jet", "b  jet")],
+)  # fmt: skip
+def test_a_stray_spelling_of_a_label_joins_the_usual_one(opened, usual, stray):
+    table = everything(opened(f"x,kind\n1,{stray}\n2,{usual}\n3,other\n4,{usual}\n5,\n"))
+    assert table["kind"] == [usual, usual, "other", usual, None]
+
+
+def test_labels_in_which_case_has_a_meaning_stay_apart(opened):
+    labels = ["b", "B", "ttb", "ttB", "Sigma", "sigma", "ttbarH", "ttbarh"]
+    assert everything(opened("x,kind\n" + "".join(f"1,{n}\n" for n in labels)))["kind"] == labels
+    declared = "@attribute kind {loose,LOOSE}\n@data\nloose\nLOOSE\n"
+    assert everything(opened(declared, "a.arff"))["kind"] == ["loose", "LOOSE"]
+
+
 def test_event_numbers_stay_exact(opened):
     numbers = [2**24 + 1, 2**32 + 1, 2**53 + 1, 2**64 - 1]
     source = opened("event,signed\n" + "".join(f"{n},{-(n // 2)}\n" for n in numbers))
@@ -127,6 +145,9 @@ def test_a_quoted_line_break_may_straddle_blocks(opened, monkeypatch):
         ('a,b\n1,x\n2,"y\n3,z\n', "Line 3 .* quote"),
         (f"event,b\n{2**53 + 1},1\n,2\n", "cannot be kept exact"),
         ("a,a\n1,2\n", "2 columns named 'a'"),
+        pytest.param("1," * 20_001 + "\n", "20,000 columns", id="wide"),
+        pytest.param("1 " * 20_001 + "\n", "20,000 columns", id="wide and aligned"),
+        pytest.param("a,b\n1,2\n3,4\n5," + "1" * 10**5 + "x\n", "data row 3", id="long number"),
         ("", "is empty"),
         ("\n# nothing\n", "holds no table"),
         ("µ,b\n1,2\n".encode("latin-1"), "not UTF-8"),
@@ -190,6 +211,8 @@ def test_arff(opened):
         (ARFF + "{0 1}\n", "sparse"),
         (ARFF + "1,sunny\n", "Line 13"),
         (ARFF.replace("@attribute play", "@atribute play"), "Line 6"),
+        (ARFF.replace("code string", "code"), "Line 5"),
+        (ARFF.replace("code string", "code strnig"), "Line 5"),
     ],
 )
 def test_broken_arff(opened, content, message):

@@ -1,6 +1,7 @@
 """``hepmva inspect``."""
 
 import json
+import os
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -25,7 +26,7 @@ def inspect(
 
 
 def _sections(file: str) -> Iterator[Iterator[str]]:
-    if _is_model(Path(file)):
+    if _is_model(file):
         from hepmva.deploy import load
 
         yield _card_lines({file: load(file).card()})
@@ -38,10 +39,16 @@ def _sections(file: str) -> Iterator[Iterator[str]]:
         yield _aligned([("Table", "Rows"), *((t.name, f"{t.n_rows:,}") for t in tables)], "")
 
 
-def _is_model(path: Path) -> bool:
+def _is_model(file: str) -> bool:
     from hepmva.interop.recognition import foreign_format
 
-    return path.suffix.lower() == ".mva" or zipfile.is_zipfile(path) or bool(foreign_format(path))
+    path = Path(os.path.expanduser(file))  # noqa: PTH111  (It never raises.)
+    if path.suffix.lower() == ".mva":
+        return True
+    if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on names that are too long.)
+        return False
+    is_spreadsheet = path.suffix.lower() in (".xlsx", ".ods")
+    return bool(foreign_format(path)) or (zipfile.is_zipfile(path) and not is_spreadsheet)
 
 
 def _table_lines(table: "Source") -> Iterator[str]:

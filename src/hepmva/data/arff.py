@@ -1,20 +1,22 @@
 """The header of a Weka ARFF file. Its rows are delimited text."""
 
 import re
-from pathlib import Path
 
+from hepmva.data.locations import Location
 from hepmva.data.source import Kind
 from hepmva.data.text_cells import is_number
-from hepmva.data.text_layout import Layout, open_text, read_line, split_cells
+from hepmva.data.text_layout import Layout, check_width, open_text, read_line, split_cells
 from hepmva.errors import HepmvaError
 
 _ATTRIBUTE = re.compile(
-    r"""@attribute\s+(?:'((?:\\.|[^'\\])*)'|"([^"]*)"|([^\s{]+))\s*(\S.*)""", re.IGNORECASE
+    r"""@attribute\s+(?:'((?:\\.|[^'\\])*)'|"([^"]*)"|([^\s{]++))\s*+"""
+    r"((?:\{|(?:numeric|real|integer|string|date)\b).*)",
+    re.IGNORECASE,
 )
 _KINDS: dict[str, Kind] = {"string": "text", "date": "text"}
 
 
-def arff_layout(path: Path) -> Layout:
+def arff_layout(path: Location) -> Layout:
     names: list[str] = []
     kinds: dict[str, Kind] = {}
     quote, number = "'", 0
@@ -26,12 +28,13 @@ def arff_layout(path: Path) -> Layout:
             if not line or line.lower().startswith(("%", "@relation")):
                 continue
             attribute = _ATTRIBUTE.fullmatch(line)
-            if not attribute or attribute[4].lower().startswith("relational"):
+            if not attribute:
                 raise HepmvaError(
                     f"Line {number} of {path} should read '@attribute NAME TYPE' with a numeric, "
                     f"nominal or string type, or '@data', but is {line[:60]!r}."
                 )
             names.append((attribute[1] or attribute[2] or attribute[3] or "").replace("\\", ""))
+            check_width(path, len(names))
             if kind := _declared_kind(attribute[4]):
                 kinds[names[-1]] = kind
         else:

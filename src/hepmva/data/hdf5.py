@@ -2,6 +2,7 @@
 
 import pickletools
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import h5py
 import numpy as np
 
 from hepmva.data.arrays import kind_of, plain
+from hepmva.data.locations import Location, open_binary
 from hepmva.data.source import Arrays, Column, Source
 from hepmva.errors import HepmvaError, suggest
 
@@ -25,7 +27,7 @@ _OTHER = Column("other")
 
 
 class Hdf5Source(Source):
-    def __init__(self, path: Path, tree: str | None) -> None:
+    def __init__(self, path: Location, tree: str | None) -> None:
         names = table_names(path)
         if not names:
             raise HepmvaError(f"{path} holds no datasets. Check the job that made it.")
@@ -33,9 +35,10 @@ class Hdf5Source(Source):
             raise HepmvaError(
                 f"Name the table to read in {path}, as in {path}:{names[0]}. {suggest('', names)}"
             )
-        self.path, self.tree = path, (tree or names[0]).strip("/") or "/"
+        self._locate(path)
+        self.tree = (tree or names[0]).strip("/") or "/"
         self.name = str(path) if self.tree == "/" else f"{path}:{self.tree}"
-        with h5py.File(path) as file:
+        with _opened(path) as file:
             if self.tree not in file:
                 raise HepmvaError(f"{path} has no table {tree!r}. {suggest(self.tree, names)}")
             found = list(_columns_of(file[self.tree]))
@@ -53,7 +56,7 @@ class Hdf5Source(Source):
 
     def _pieces(self, names: list[str], rows: int, n_jobs: int | None) -> Iterator[Arrays]:
         places = {name: self._places[name] for name in names}
-        with h5py.File(self.path) as file:
+        with _opened(self._location) as file:
             for start in range(0, self.n_rows, rows):
                 datasets = {place.dataset for place in places.values()}
                 slabs = {dataset: _slab(file[dataset], start, rows) for dataset in datasets}
@@ -63,9 +66,18 @@ class Hdf5Source(Source):
                 }
 
 
-def table_names(path: Path) -> list[str]:
+@contextmanager
+def _opened(path: Location) -> Iterator[Any]:
+    with (
+        nullcontext(path) if isinstance(path, Path) else open_binary(path) as raw,
+        h5py.File(raw) as file,
+    ):
+        yield file
+
+
+def table_names(path: Location) -> list[str]:
     """Return the compound datasets, and the groups that hold plain datasets or a DataFrame."""
-    with h5py.File(path) as file:
+    with _opened(path) as file:
         return [name.strip("/") or "/" for name in _tables_in(file)]
 
 

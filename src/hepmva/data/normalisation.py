@@ -3,11 +3,11 @@
 import math
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hepmva.data.locations import Location
 from hepmva.data.opening import file_identity, format_of, location_of
 from hepmva.data.source import Column, Source, reading
 from hepmva.errors import HepmvaError, suggest
@@ -29,7 +29,7 @@ def sum_of_weights(sources: Sequence[Source], where: str) -> float:
     return total
 
 
-def _sum_in(location: Path | str, where: str) -> float:
+def _sum_in(location: Location, where: str) -> float:
     from hepmva.data.root import RootSource, open_root, tree_names
 
     if format_of(location) != "root":

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hepmva.data.friends import with_friends
+from hepmva.data.locations import Location, file_name, is_url, matching_urls, open_binary
 from hepmva.data.memory import MemorySource
 from hepmva.data.source import Source, reading
 from hepmva.errors import HepmvaError, suggest
@@ -49,27 +50,35 @@ def list_tables(spec: str | os.PathLike[str]) -> list[Source]:
     ]
 
 
-def expand(spec: str) -> tuple[list[Path | str], str | None]:
+def expand(spec: str) -> tuple[list[Location], str | None]:
     """Return the files that ``spec`` means (paths, or URLs as text) and the tree that it names."""
-    if re.match(r"\w\w+://", spec):
-        named = re.fullmatch(r"(.+\.root(?:\.\d+)?(?:\?[^:]*)?):([^:]+)", spec)
-        return ([named[1]], named[2]) if named else ([spec], None)
+    if is_url(spec):
+        named = re.fullmatch(r"(.+\.(?:root(?:\.\d+)?|h5|hdf5?)(?:\?[^:]*)?):([^:]+)", spec)
+        with reading(spec):
+            return [*matching_urls(named[1] if named else spec)], named[2] if named else None
     pattern, _, tree = spec.rpartition(":")
     if files := _matches(spec):  # A file's own name may hold a colon.
         return [*files], None
     if pattern and (files := _matches(pattern)):
         return [*files], tree.strip() or None
-    missing = Path(pattern if Path(pattern).suffix else spec).expanduser()
-    if missing.is_dir():
+    missing = _expanded(pattern if Path(pattern).suffix else spec)
+    if os.path.isdir(missing):  # noqa: PTH112
         raise HepmvaError(f"{missing} is a folder. Name its files, as in '{missing}/*.root'.")
-    beside = sorted(path.name for path in missing.parent.glob("*") if path.is_file())
+    beside = [path.name for path in _matches(f"{glob.escape(str(missing.parent))}/*")]
     hint = suggest(missing.name, beside) if beside else "Check the folder's name."
     raise HepmvaError(f"No file matches {str(missing)!r}. {hint}")
 
 
+def _expanded(pattern: str) -> Path:
+    """pathlib raises on an unknown ``~user`` and on names that are too long. os.path does not."""
+    if "\0" in pattern:
+        raise HepmvaError(f"{pattern[:80]!r} is no file's name. Type it again.")
+    return Path(os.path.expanduser(pattern))  # noqa: PTH111
+
+
 def _matches(pattern: str) -> list[Path]:
-    path = Path(pattern).expanduser()
-    if os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on names that are too long.)
+    path = _expanded(pattern)
+    if os.path.isfile(path):  # noqa: PTH113
         return [path]
     found = sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207  (It takes absolute ones.)
     # A broken link stays in, so that it stops the work by name.
@@ -101,7 +110,7 @@ def _open_friends(friend: Any, sources: Sequence[Source]) -> list[Source]:
     return found
 
 
-def location_of(source: Source) -> Path | str:
+def location_of(source: Source) -> Location:
     """Return the path or URL of a source's file."""
     location = source.path or source.url
     if location is None:
@@ -109,23 +118,20 @@ def location_of(source: Source) -> Path | str:
     return location
 
 
-def format_of(location: Path | str) -> str:
+def format_of(location: Location) -> str:
     """Go by the first bytes, since grid files are named like ``x.root.1``, then by the suffix."""
-    if isinstance(location, str):
-        return "root"
-    with reading(str(location)), location.open("rb") as file:
+    with reading(str(location)), open_binary(location) as file:
         start = file.read(8)
     if not start:
         raise HepmvaError(f"{location} is empty. Check the job or the copy that made it.")
     for signature, name in _SIGNATURES.items():
         if start.startswith(signature):
             return name
-    if ".arff" in location.name.lower():
-        return "arff"
-    return _SUFFIXES.get(location.suffix.lower(), "text")
+    name = file_name(location).lower()
+    return "arff" if ".arff" in name else _SUFFIXES.get(Path(name).suffix, "text")
 
 
-def _table_names(location: Path | str) -> Sequence[str | None]:
+def _table_names(location: Location) -> Sequence[str | None]:
     kind = format_of(location)
     with reading(str(location)):
         if kind == "root":
@@ -136,41 +142,42 @@ def _table_names(location: Path | str) -> Sequence[str | None]:
         if kind == "hdf5":
             from hepmva.data.hdf5 import table_names
 
-            return table_names(Path(location)) or [None]
+            return table_names(location) or [None]
     return [None]
 
 
-def _open_file(location: Path | str, tree: str | None) -> Source:
+def _open_file(location: Location, tree: str | None) -> Source:
     kind = format_of(location)
     with reading(str(location)):
         if kind == "root":
             from hepmva.data.root import RootSource
 
             return RootSource(location, tree)
-        path = Path(location)
         if kind == "hdf5":
             from hepmva.data.hdf5 import Hdf5Source
 
-            return Hdf5Source(path, tree)
+            return Hdf5Source(location, tree)
         if tree:
-            raise HepmvaError(f"{path} holds one table and no trees. Leave out the tree {tree!r}.")
+            raise HepmvaError(
+                f"{location} holds one table and no trees. Leave out the tree {tree!r}."
+            )
         if kind == "zip":
             raise HepmvaError(
-                f"{path} is a spreadsheet, a model or another archive, not a table of events. "
+                f"{location} is a spreadsheet, a model or another archive, not a table of events. "
                 "Give a ROOT, Parquet, HDF5, ARFF or CSV file."
             )
         if kind == "parquet":
             from hepmva.data.parquet import ParquetSource
 
-            return ParquetSource(path)
+            return ParquetSource(location)
         from hepmva.data.arff import arff_layout
         from hepmva.data.text import TextSource
         from hepmva.data.text_layout import sniff_layout
 
-        return TextSource(path, arff_layout(path) if kind == "arff" else sniff_layout(path))
+        return TextSource(location, (arff_layout if kind == "arff" else sniff_layout)(location))
 
 
-def file_identity(location: Path | str) -> object:
+def file_identity(location: Location) -> object:
     """Return something that is equal for all the names and links of one existing file."""
     if isinstance(location, str):
         return location

@@ -1,7 +1,7 @@
 """Parquet files. Fields of structs, also inside lists, are columns with dotted names."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import awkward as ak
@@ -10,15 +10,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hepmva.data.arrays import FieldPath, check_exact_as_float, from_arrow, leaves, plain
+from hepmva.data.locations import Location, open_binary
 from hepmva.data.source import Arrays, Column, Source
 
 
 class ParquetSource(Source):
-    def __init__(self, path: Path) -> None:
-        self.name, self.path = str(path), path
+    def __init__(self, location: Location) -> None:
+        self._locate(location)
         self.columns = {}
         self._places: dict[str, tuple[str, FieldPath]] = {}
-        with pq.ParquetFile(path) as file:
+        with self._opened() as file:
             self.n_rows = file.metadata.num_rows
             with_gaps = _columns_with_gaps(file.metadata)
             for field in file.schema_arrow:
@@ -30,9 +31,17 @@ class ParquetSource(Source):
 
     def _pieces(self, names: list[str], rows: int, n_jobs: int | None) -> Iterator[Arrays]:
         fields = list(dict.fromkeys(self._places[name][0] for name in names))
-        with pq.ParquetFile(self.path, buffer_size=2**18, pre_buffer=False) as file:
+        with self._opened() as file:
             for batch in file.iter_batches(rows, columns=fields, use_threads=False):
                 yield {name: self._column(batch, name) for name in names}
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        # Arrow reads a local file by itself, without the GIL. A remote one comes in larger parts.
+        with nullcontext(self.path) if self.path else open_binary(self._location) as raw:
+            buffer_size = 2**18 if self.path else 2**22
+            with pq.ParquetFile(raw, buffer_size=buffer_size, pre_buffer=False) as file:
+                yield file
 
     def _column(self, batch: Any, name: str) -> Any:
         field, inner = self._places[name]

@@ -11,6 +11,7 @@ import uproot
 
 from hepmva.compute.threads import thread_map
 from hepmva.data.arrays import FieldPath, kind_of, leaves, plain
+from hepmva.data.locations import Location, file_size
 from hepmva.data.source import Arrays, Column, Source, regroup
 from hepmva.errors import HepmvaError, suggest
 
@@ -21,7 +22,7 @@ _BOOKKEEPING = re.compile(
 )
 
 
-def open_root(location: Path | str) -> Any:
+def open_root(location: Location) -> Any:
     # A memory map would count the whole file towards a batch slot's memory. The one worker keeps
     # our threads from moving each other's position in the file.
     local = {"handler": uproot.MultithreadedFileSource, "num_workers": 1, "use_threads": True}
@@ -36,14 +37,10 @@ def tree_names(file: Any) -> list[str]:
 
 
 class RootSource(Source):
-    def __init__(self, location: Path | str, tree: str | None) -> None:
-        self._location = location
-        if isinstance(location, Path):
-            self.path = location
-        else:
-            self.url = location
+    def __init__(self, location: Location, tree: str | None) -> None:
+        self._locate(location)
         with open_root(location) as file:
-            if self.path and self.path.stat().st_size < file.file.fEND:
+            if (file_size(location) or file.file.fEND) < file.file.fEND:
                 raise HepmvaError(f"Cannot read {location}: it is cut off. Copy it again.")
             self.tree = _choose_tree(location, tree_names(file), tree)
             table = file[self.tree]
@@ -91,7 +88,7 @@ def _aligned_ranges(edges: Sequence[int], n_rows: int, rows: int) -> Iterator[tu
         start = stop
 
 
-def _choose_tree(location: Path | str, names: list[str], wanted: str | None) -> str:
+def _choose_tree(location: Location, names: list[str], wanted: str | None) -> str:
     if not names:
         raise HepmvaError(f"{location} holds no TTree or RNTuple. Check the job that made it.")
     if wanted:

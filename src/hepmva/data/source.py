@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from hepmva.data.locations import Location, is_url
 from hepmva.errors import HepmvaError, suggest
 
 ROWS_PER_CHUNK = 100_000
@@ -55,6 +56,13 @@ class Source(ABC):
     url: str | None = None
     tree: str | None = None
     friends: Sequence["Source"] = ()
+
+    def _locate(self, location: Location) -> None:
+        self.name, self._location = str(location), location
+        if isinstance(location, Path):
+            self.path = location
+        else:
+            self.url = location
 
     def __repr__(self) -> str:
         return f"<{self.name}: {self.n_rows} rows, {len(self.columns)} columns>"
@@ -129,9 +137,10 @@ def reading(name: str) -> Iterator[None]:
         ) from error
     except Exception as error:
         reason = " ".join(str(error).split())[:300] or type(error).__name__
-        raise HepmvaError(
-            f"Cannot read {name}. Check that it is complete and readable: {reason}"
-        ) from error
+        cure = "Check that it is complete and readable"
+        if is_url(name) and "::" not in name:
+            cure += ". If its server sends only whole files, write simplecache:: before the URL"
+        raise HepmvaError(f"Cannot read {name}. {cure}: {reason}") from error
 
 
 def regroup(pieces: Iterable[Arrays], rows: int) -> Iterator[Arrays]:

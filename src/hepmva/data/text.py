@@ -7,13 +7,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import reduce
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from hepmva.data.locations import Location
 from hepmva.data.source import Arrays, Column, Source
 from hepmva.data.text_cells import Survey, is_missing
 from hepmva.data.text_layout import SPACES, Layout, open_text, read_line
@@ -23,10 +23,13 @@ _BLOCK_CHARACTERS = 2**22
 
 
 class TextSource(Source):
-    def __init__(self, path: Path, layout: Layout) -> None:
-        self.name, self.path = str(path), path
-        self._file, self._layout = path, layout
-        surveys = [Survey() for _ in layout.names]
+    def __init__(self, path: Location, layout: Layout) -> None:
+        self._locate(path)
+        self._layout = layout
+        # Levels that a file declares are different, however alike they look.
+        surveys = [
+            Survey(labels=None) if name in layout.kinds else Survey() for name in layout.names
+        ]
         self.n_rows = 0
         for block in self._blocks():
             for survey, cells in zip(surveys, block, strict=True):
@@ -64,7 +67,7 @@ class TextSource(Source):
     def _blocks(self) -> Iterator[list[Any]]:
         """Yield the cells of a few megabytes of rows, as one Arrow array of text per column."""
         layout = self._layout
-        with open_text(self._file) as file:
+        with open_text(self._location) as file:
             for _ in range(layout.lines_before_data):
                 file.readline()
             first_line = layout.lines_before_data + 1
@@ -77,11 +80,11 @@ class TextSource(Source):
 
     def _complete(self, text: str, file: Any) -> str:
         """Read on to the end of a row, which inside quotes is not the end of the line."""
-        parts = [text, read_line(file, self._file)]
+        parts = [text, read_line(file, self._location)]
         n_quotes = sum(part.count(self._layout.quote) for part in parts)
         room = csv.field_size_limit()
         while n_quotes % 2 and parts[-1] and room > 0:
-            parts.append(read_line(file, self._file))
+            parts.append(read_line(file, self._location))
             room -= len(parts[-1])
             n_quotes += parts[-1].count(self._layout.quote)
         return "".join(parts)
@@ -163,7 +166,7 @@ def _without_filler(block: list[Any], layout: Layout) -> list[Any]:
     return block
 
 
-def _name_columns(path: Path, header: list[str], surveys: list[Survey]) -> dict[str, int]:
+def _name_columns(path: Location, header: list[str], surveys: list[Survey]) -> dict[str, int]:
     """Return each column's position by name. Blank unnamed columns come from spare delimiters."""
     named = []
     for position, (name, survey) in enumerate(zip(header, surveys, strict=True)):

@@ -11,10 +11,12 @@ import pyarrow.compute as pc
 
 from hepmva.data.arrays import LARGEST_EXACT_FLOAT
 from hepmva.data.source import Kind
+from hepmva.data.spellings import respellings
 
+MOST_LABELS = 1000  # A column with more different texts holds names or notes, kept as typed.
 MISSING = ("", "?", "-", "–", "—", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n")
 # In order of precedence. Fortran writes its exponents with D.
-_NUMBER = r"[+-]?(\d+{0}?\d*|{0}\d+)([ed][+-]?\d+)?"
+_NUMBER = r"[+-]?(\d+({0}\d*)?|{0}\d+)([ed][+-]?\d+)?"
 _SPELLINGS = {
     "missing": "|".join(re.escape(marker) for marker in MISSING),
     "integer": r"[+-]?\d+",
@@ -45,6 +47,7 @@ class Survey:
     counts: Counter[str] = field(default_factory=Counter)
     first: dict[str, tuple[int, str]] = field(default_factory=dict)  # Row and cell, by spelling.
     sure_decimal_marks: set[str] = field(default_factory=set)  # 1,234 alone proves nothing.
+    labels: Counter[str] | None = field(default_factory=Counter)
     lowest: int = 0
     highest: int = 0
 
@@ -59,7 +62,7 @@ class Survey:
             if found.any():
                 unclaimed &= ~found
                 row = int(found.argmax())
-                self._note(spelling, tidy.filter(found))
+                self._note(spelling, (cells if spelling == "text" else tidy).filter(found))
                 self.first.setdefault(spelling, (first_row + row, cells[row].as_py()))
 
     def _add_clean(self, cells: Any, first_row: int) -> bool:
@@ -89,6 +92,10 @@ class Survey:
             except pa.ArrowInvalid:
                 extremes = [int(cell[:40]) for cell in cells.to_pylist()]
             self.lowest, self.highest = min(self.lowest, *extremes), max(self.highest, *extremes)
+        elif spelling == "text" and self.labels is not None:
+            tally = pc.value_counts(_unguarded(cells))[: MOST_LABELS + 1].to_pylist()
+            self.labels.update({entry["values"]: entry["counts"] for entry in tally})
+            self.labels = self.labels if len(self.labels) <= MOST_LABELS else None
         elif spelling in _GROUPED and spelling not in self.sure_decimal_marks:
             marked = cells.filter(pc.match_substring(cells, "." if spelling == "point" else ","))
             if not _matches(marked, _GROUPED[spelling]).all():
@@ -145,8 +152,10 @@ class Survey:
 
     def convert(self, cells: Any, kind: Kind) -> np.ndarray:
         if kind == "text":
-            # The quote that keeps a spreadsheet from running a formula is not part of the text.
-            texts = pc.replace_substring_regex(cells, r"^'([=+\-@])", r"\1")
+            texts = _unguarded(cells)
+            if usual := respellings(self.labels or {}):
+                meant = pa.array(usual.values()).take(pc.index_in(texts, pa.array(usual.keys())))
+                texts = pc.coalesce(meant, texts)
             texts = pc.if_else(pc.is_in(texts, pa.array(["", "?"])), None, texts)
             return texts.to_numpy(zero_copy_only=False)
         if kind == "bool":
@@ -162,6 +171,11 @@ class Survey:
                 tidy = pc.replace_substring(tidy, spelt, meant)
             numbers = pc.cast(tidy, target)
         return numbers.to_numpy(zero_copy_only=False, writable=True)
+
+
+def _unguarded(cells: Any) -> Any:
+    """The quote that keeps a spreadsheet from running a formula is not part of the text."""
+    return pc.replace_substring_regex(cells, r"^'([=+\-@])", r"\1")
 
 
 def _tidy(cells: Any) -> Any:

@@ -5,6 +5,8 @@ import io
 import re
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -13,12 +15,14 @@ import duckdb
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
+from hepmva.data.locations import Location, file_name, open_binary
 from hepmva.data.source import Kind
 from hepmva.data.text_cells import is_missing, is_number
 from hepmva.errors import HepmvaError
 
 SPACES = " "  # As a delimiter: any run of blanks.
 LONGEST_LINE = 2**22
+MOST_COLUMNS = 20_000
 _HEAD_LINES = 200
 
 
@@ -41,12 +45,15 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
-def open_text(path: Path) -> IO[str]:
-    raw = compr[infer_compression(path.name)](path.open("rb"), mode="rb")
-    return io.TextIOWrapper(raw, encoding="utf-8-sig")
+@contextmanager
+def open_text(path: Location) -> Iterator[IO[str]]:
+    with open_binary(path, read_ahead=2**22) as raw:
+        unpacked = compr[infer_compression(file_name(path))](raw, mode="rb")
+        with io.TextIOWrapper(unpacked, encoding="utf-8-sig") as file:
+            yield file
 
 
-def read_line(file: IO[str], path: Path) -> str:
+def read_line(file: IO[str], path: Location) -> str:
     line = file.readline(LONGEST_LINE)
     if len(line) == LONGEST_LINE or "\0" in line:
         raise HepmvaError(
@@ -56,6 +63,14 @@ def read_line(file: IO[str], path: Path) -> str:
     return line
 
 
+def check_width(path: Location, n_columns: int) -> None:
+    if n_columns > MOST_COLUMNS:
+        raise HepmvaError(
+            f"{path} has more than {MOST_COLUMNS:,} columns, the limit for text. Check its line "
+            "ends, or save it as Parquet or ROOT."
+        )
+
+
 def split_cells(line: str, delimiter: str, quote: str = '"') -> list[str]:
     if delimiter == SPACES:
         line = " ".join(line.split())
@@ -63,14 +78,17 @@ def split_cells(line: str, delimiter: str, quote: str = '"') -> list[str]:
     return [cell.strip() for cell in next(rows)]
 
 
-def sniff_layout(path: Path) -> Layout:
+def sniff_layout(path: Location) -> Layout:
     lines, comments = _head(path)
     if not lines:
         raise HepmvaError(f"{path} holds no table: it has only blank lines and comments.")
+    for line in lines.values():  # Before the sniffer, which is slow on very wide rows.
+        check_width(path, 1 + max(map(line.count, ",;\t|")))
     delimiter, quote = _dialect(list(lines.values()))
     rows = [_Row(line, text, split_cells(text, delimiter, quote)) for line, text in lines.items()]
     rows = [row for row in rows if any(row.cells)] or rows
     width = _usual_width([row.cells for row in rows])
+    check_width(path, width)
     first_data = _first_data_row(rows, width)
     above = rows[:first_data]
 
@@ -96,7 +114,7 @@ def sniff_layout(path: Path) -> Layout:
     return Layout(names, start, delimiter, quote)
 
 
-def _head(path: Path) -> tuple[dict[int, str], dict[int, str]]:
+def _head(path: Location) -> tuple[dict[int, str], dict[int, str]]:
     """Return the first lines with content and the comments among them, by line number."""
     lines: dict[int, str] = {}
     comments: dict[int, str] = {}
@@ -116,7 +134,7 @@ def _head(path: Path) -> tuple[dict[int, str], dict[int, str]]:
 
 def _dialect(lines: list[str]) -> tuple[str, str]:
     """Return the delimiter and the quote character."""
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
         sample = Path(folder, "sample.csv")
         sample.write_text("\n".join(lines[len(lines) // 4 :]) + "\n", encoding="utf-8")
         query = "select Delimiter, Quote from sniff_csv(?, null_padding=true, all_varchar=true)"

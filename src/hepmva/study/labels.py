@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from hepmva.data.spellings import commonest_first, respellings
 from hepmva.errors import HepmvaError, suggest
 
 MOST_GUESSED_CLASSES = 30
@@ -33,6 +34,24 @@ def label_of(number: float) -> str:
     return str(int(number)) if float(number).is_integer() else str(number)
 
 
+def class_of_labels(counts: Mapping[str, int], target: str) -> dict[str, str]:
+    """Return each label's class. Spellings of one word share a class; look-alikes are refused."""
+    usual = respellings(counts)
+    bare = {label: "".join(label.casefold().split()).rstrip(".") for label in counts}
+    is_pair = any(set(bare.values()) == set(pair) for pair in _PAIRS)  # Such as s, S, b and B.
+    first: dict[str, str] = {}
+    classes = {}
+    for label in commonest_first(counts):
+        name = usual.get(label, label)
+        classes[label] = other = first.setdefault(bare[name], name)
+        if other != name and not is_pair:
+            raise HepmvaError(
+                f"The target {target!r} has the labels {other[:40]!r} and {name[:40]!r}, which "
+                "may be one class or two. Spell them alike, or clearly apart."
+            )
+    return classes
+
+
 def named_signal(classes: Sequence[str], wanted: str | None) -> str | None:
     """Return the class that the user or its own name marks as the signal, if there is one."""
     if wanted is not None:
@@ -40,6 +59,8 @@ def named_signal(classes: Sequence[str], wanted: str | None) -> str | None:
         for name in (wanted, spellings.get(wanted.lower()), wanted.removesuffix(".0")):
             if name in classes:
                 return name
+        if len(alike := [name for name in classes if name.lower() == wanted.strip().lower()]) == 1:
+            return alike[0]
         raise HepmvaError(f"signal_class {wanted!r} is not a class. {suggest(wanted, classes)}")
     signals = [name for name in classes if _words(name) & _SIGNAL_WORDS]
     if len(signals) == 1 and not _words(signals[0]) & {"no", "non", "not"}:

@@ -1,5 +1,6 @@
 """What a study is to predict: its task, and each row's class or target values."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -124,8 +125,12 @@ def _choose_task(plan: Plan, reading: Reading, tasks: Sequence[Task], remarks: R
 
 def _classes_of(values: NDArray, target: Expression) -> tuple[list[str], NDArray[np.intp]]:
     if is_text(values):
-        names = sorted(set(values))
-        number_of = {name: number for number, name in enumerate(names)}
+        counts = Counter(values)
+        is_few = len(counts) <= 5 * labels.MOST_CLASSES
+        class_of = labels.class_of_labels(counts, target.name) if is_few else {n: n for n in counts}
+        names = sorted(set(class_of.values()))
+        places = {name: number for number, name in enumerate(names)}
+        number_of = {label: places[name] for label, name in class_of.items()}
         numbers = np.fromiter(map(number_of.__getitem__, values), np.intp, len(values))
     else:
         distinct, numbers = np.unique(values, return_inverse=True)
