@@ -13,6 +13,7 @@ from hepmva.errors import HepmvaError
 from hepmva.study.method_keys import Booking, Names, read_bookings
 from hepmva.study.questions.cutting.keys import Selection, Templates
 from hepmva.study.questions.matching.keys import Collisions
+from hepmva.study.questions.reweighting.keys import Reweighting
 from hepmva.study.questions.sculpting.keys import Sculpting
 from hepmva.study.questions.variables.keys import Importance
 from hepmva.study.questions.working.keys import Diagnosis
@@ -155,6 +156,7 @@ class Study(Settings):
     selection: Selection | None = None
     templates: Templates | None = None
     sculpting: Sculpting | None = None
+    reweighting: Reweighting | None = None
     data: Collisions | None = None
 
     _file: Path | None = None

@@ -6,11 +6,12 @@ from hepmva.study.preparing import Prepared
 from hepmva.study.questions import projections
 from hepmva.study.questions.cutting import answering as cutting
 from hepmva.study.questions.matching import answering as matching
+from hepmva.study.questions.reweighting import answering as reweighting
 from hepmva.study.questions.sculpting import answering as sculpting
 from hepmva.study.questions.variables import answering as variables
 from hepmva.study.questions.working import answering as working
 
-_QUESTIONS = (cutting, working, sculpting, matching, variables, projections)
+_QUESTIONS = (reweighting, cutting, working, sculpting, matching, variables, projections)
 
 
 def check_questions(prepared: Prepared) -> None:

@@ -82,6 +82,7 @@ class Booster:
             self._loss.fill(self.margins, self._terms, start, stop)
 
         self._grower.for_rows(update)
+        self._loss.add_penalty(self.margins, self._terms, len(self.rounds), self._plan.rate)
 
     def _grow(self, output: int) -> Tree:
         grower, loss, n_outputs = self._grower, self._loss, len(self.margins)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from numbers import Integral, Real
 from typing import Any, ClassVar
@@ -13,11 +14,13 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from hepmva import progress
 from hepmva.errors import HepmvaError, suggest
-from hepmva.methods.base import Classifier, Regressor
+from hepmva.methods.base import Regressor
 from hepmva.methods.events import Events, effective_size
+from hepmva.methods.spectators import Decorrelating
 from hepmva.methods.trees import options
 from hepmva.methods.trees.boosting import losses
 from hepmva.methods.trees.boosting.booster import Plan
+from hepmva.methods.trees.boosting.flatness import FlatLogLoss
 from hepmva.methods.trees.boosting.search import LARGE_SAMPLE, MOST_ROUNDS, search_and_boost
 from hepmva.methods.trees.boosting.stopping import Patience, Run, boost
 from hepmva.methods.trees.engine import Bins, Rules, Tree, bin_inputs, to_forest
@@ -56,34 +59,6 @@ class _GradientBoosting(options.TreeMethod):
         "tol": [NOT_NEGATIVE],
         "verbose": ["verbose"],
     }
-
-    def __init__(
-        self,
-        n_estimators: int | str = "auto",
-        *,
-        learning_rate: float | str = "auto",
-        max_depth: int | str | None = "auto",
-        max_leaf_nodes: int | None = None,
-        min_samples_leaf: float | None = None,
-        min_child_weight: float = 0.0,
-        subsample: float = 1.0,
-        max_features: float | str | None = "auto",
-        splitter: str = "auto",
-        l1_regularization: float = 0.0,
-        l2_regularization: float = 3.0,
-        max_bins: int | None = None,
-        monotonic_cst: ArrayLike | Mapping[Any, int] | None = None,
-        categorical_features: ArrayLike | None = None,
-        multi_target: str = "auto",
-        early_stopping: bool | str = "auto",
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int | None = None,
-        tol: float = 1e-4,
-        verbose: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self._keep_options(locals())
 
     @abstractmethod
     def _loss(self, events: Events) -> losses.Loss: ...
@@ -236,11 +211,18 @@ def _is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-class GradientBoostingClassifier(StagedClassifier, _GradientBoosting, Classifier):
+class GradientBoostingClassifier(StagedClassifier, _GradientBoosting, Decorrelating):
     """Boosted decision trees for two or more classes, with signed weights.
 
     With no options, cross-validation inside the training sample picks the depth, the rate and
     the number of trees. Given ``n_estimators``, it is plain boosting with exactly that many.
+
+    Args:
+        decorrelate: one to three variables, such as a mass, along which a cut on the score should
+            keep an even share of events. Each is a column of ``X``, or is given to
+            ``fit(..., spectators={name: values})``. For two classes.
+        flat_class: whose share that is: "background" (the first class), "signal" or "both".
+        flatness: how much that counts against the log loss.
 
     Attributes:
         n_estimators_, learning_rate_, max_depth_: what the model ended up with.
@@ -248,13 +230,75 @@ class GradientBoostingClassifier(StagedClassifier, _GradientBoosting, Classifier
         feature_importances_: each input's share of the splits' gain.
     """
 
+    _parameter_constraints: ClassVar[dict[str, Any]] = (
+        _GradientBoosting._parameter_constraints
+        | Decorrelating._decorrelation_options
+        | {"flatness": [NOT_NEGATIVE]}
+    )
+
+    def __init__(
+        self,
+        n_estimators: int | str = "auto",
+        *,
+        learning_rate: float | str = "auto",
+        max_depth: int | str | None = "auto",
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: float | None = None,
+        min_child_weight: float = 0.0,
+        subsample: float = 1.0,
+        max_features: float | str | None = "auto",
+        splitter: str = "auto",
+        l1_regularization: float = 0.0,
+        l2_regularization: float = 3.0,
+        max_bins: int | None = None,
+        monotonic_cst: ArrayLike | Mapping[Any, int] | None = None,
+        categorical_features: ArrayLike | None = None,
+        multi_target: str = "auto",
+        decorrelate: str | Sequence[str] | None = None,
+        flat_class: str = "background",
+        flatness: float = 10.0,
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int | None = None,
+        tol: float = 1e-4,
+        verbose: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self._keep_options(locals())
+
     def decision_function(self, X: ArrayLike) -> Floats:
         """Return the log odds of the second class, or one margin per class."""
         matrix = self._matrix(X)
         return to_score(self.form_.margins(matrix, self.n_jobs), "identity")
 
+    def check_options(self) -> None:
+        super().check_options()
+        if self.decorrelate and self.early_stopping is True:
+            raise HepmvaError(
+                "early_stopping cannot go with decorrelate: it would stop while the score still "
+                "sculpts, which is when the loss is least. Set n_estimators instead."
+            )
+
+    def _run(self, events: Events, bins: Bins, loss: losses.Loss) -> Run:
+        if not self.decorrelate:
+            return super()._run(events, bins, loss)
+        # No validation loss can choose here. Trees that are too free flatten only their own sample.
+        size = min(effective_size(events.weights[events.y == number]) for number in (0, 1))
+        n_rounds = int(np.clip(np.sqrt(size), 50, 500))
+        n_rounds = n_rounds if self.n_estimators == "auto" else self.n_estimators
+        plan = self._plan(events, loss, n_rounds, automatic=False)
+        if self.learning_rate == "auto":
+            plan = replace(plan, rate=0.1)
+        if self.max_depth == "auto" and not self.max_leaf_nodes:
+            plan = plan.with_rules(max_depth=int(np.clip(np.log10(size), 3, 6)))
+        return boost(bins, loss, plan, n_rounds, self.n_jobs)
+
     def _loss(self, events: Events) -> losses.Loss:
-        return losses.LogLoss(events)
+        if not self.decorrelate:
+            return losses.LogLoss(events)
+        masses = self._masses(events)
+        return FlatLogLoss(events, masses, self._flat_rows(events, masses), self.flatness)
 
 
 class GradientBoostingRegressor(StagedRegressor, _GradientBoosting, Regressor):

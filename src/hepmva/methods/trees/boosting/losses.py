@@ -67,6 +67,10 @@ class Loss(ABC):
     def per_event(self, margins: Singles, rows: NDArray) -> NDArray:
         """Return the unweighted loss of ``rows``, whose margins are given."""
 
+    def add_penalty(self, margins: Singles, terms: Singles, n_rounds: int, rate: float) -> None:
+        """Add the pulls and hessians that depend on all rows together, once every row is filled."""
+        return
+
     def size_weights(self) -> NDArray:
         """Return the weights from which a leaf's effective size is counted."""
         return self.weights

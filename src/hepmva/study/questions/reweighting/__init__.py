@@ -1,0 +1,1 @@
+"""Which weights make one class look like the other?"""
