@@ -93,7 +93,7 @@ def test_a_study_writes_the_model_of_the_factor(name, tmp_path):
         {"class": name, "table": original.assign(w=weights), "weight": "w"},
         {"class": "data", "table": target},
     ]
-    study = Study(samples=listed, methods="linear", reweighting={"original": name}, balance="none")
+    study = Study(samples=listed, methods="linear", reweighting={"original": name})
     results = study.run().results
     assert results.to_dict()["reweighting"]["closes"]
     results.files["reweighter.mva"](tmp_path / "reweighter.mva")

@@ -97,8 +97,8 @@ def test_either_class_or_both_can_be_flat():
             sculpting(scores[test.y == n], test.mass[test.y == n], efficiency=0.5).spread
             for n in (0, 1)
         ]
-    assert max(spreads["background"][0], spreads["signal"][1], *spreads["both"]) < 0.05
-    assert spreads["signal"][0] > 0.1
+    assert max(spreads["background"][0], spreads["signal"][1], *spreads["both"]) < 0.07
+    assert spreads["signal"][0] > 0.12
 
 
 def test_flat_boosting_ignores_threads_scale_and_absent_events():

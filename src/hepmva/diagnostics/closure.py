@@ -124,7 +124,7 @@ def _separation(pair: Pair, n_jobs: int | None) -> Estimate:
 
 
 def _compared(pair: Pair, column: int) -> KSResult:
-    values = np.nan_to_num(pair.X[:, column], nan=np.finfo(pair.X.dtype).min)
+    values = np.nan_to_num(pair.X[:, column], nan=float(np.finfo(pair.X.dtype).min))
     first = pair.y == 0
     return ks_test(values[first], values[~first], pair.weights[first], pair.weights[~first])
 

@@ -122,4 +122,4 @@ class Spectrum:
         )
 
     def _sums(self, weights: Floats) -> Floats:
-        return np.bincount(self._bins, weights, self._n_bins)[self._filled]
+        return np.bincount(self._bins, weights, self._n_bins)[self._filled].astype(np.float64)

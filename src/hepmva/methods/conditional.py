@@ -61,7 +61,8 @@ def conditional_quantiles(scores: Floats, masses: Floats, weights: Floats) -> Fo
     knots = _knots(scores, weights, _SCORE_KNOTS, 0)
     curves = _fitted_curves(scores, knots, _hat_values(masses, grids), weights)
 
-    hats, axes = [], []
+    hats: list[Curve] = []
+    axes = []
     for source, (values, grid) in enumerate(zip(masses, grids, strict=True), start=1):
         usual = _hat_values(values[None], [grid]).T @ weights / weights.sum()  # If it is missing.
         usual = np.maximum(usual, 0) / np.maximum(usual, 0).sum()

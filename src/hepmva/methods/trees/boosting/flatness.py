@@ -99,7 +99,7 @@ def _tally(
     sums: Floats,
 ) -> None:
     for row in range(len(bins)):
-        places[row] = min(np.int32(bins[row] + np.float32(0.5)), len(sums) - 1)
+        places[row] = min(int(bins[row] + np.float32(0.5)), len(sums) - 1)
     for axis in range(len(positions)):
         for row in range(len(bins)):
             cell = min(np.int32(positions[axis, row] + shifts[axis]), per_axis)

@@ -31,6 +31,8 @@ def check(prepared: Prepared) -> None:
     if asked.method is not None and asked.method not in methods:
         hint = suggest(asked.method, methods)
         raise HepmvaError(f"In reweighting: no method {asked.method!r} is booked. {hint}")
+    if not prepared.data.balanced:  # The odds of a far smaller class would be cut off.
+        raise HepmvaError('[reweighting] compares shapes, so it needs balance = "equal".')
     if NAME in map(str.lower, methods):
         raise HepmvaError(f"[reweighting] writes {NAME}.mva. Give that method another name.")
     if getattr(prepared.estimators[asked.method or methods[0]], "decorrelate", None):

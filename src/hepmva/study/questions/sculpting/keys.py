@@ -20,6 +20,6 @@ class Sculpting(Settings):
 
     spectators: Expressions | None = None
     flat_class: Literal["background", "signal"] = "background"
-    efficiency: float = Field(0.1, gt=0, lt=1)
-    bins: StrictInt | None = Field(None, ge=2, le=200)
-    tolerance: float = Field(0.1, ge=0)
+    efficiency: float = Field(default=0.1, gt=0, lt=1)
+    bins: StrictInt | None = Field(default=None, ge=2, le=200)
+    tolerance: float = Field(default=0.1, ge=0)
