@@ -22,7 +22,7 @@ from hepmva.methods.trees.boosting.losses import LogLoss
 from hepmva.models.form import Floats
 
 _MARGIN_BINS = 128
-_MOST_CELLS = 100
+_MOST_CELLS = 150
 _PRIOR_EVENTS = 10  # Each cell also holds this many events that are spread as the whole class is.
 _GAIN, _FADING = 0.1, 0.01  # Per round: how much of a pull is remembered, and how much forgotten.
 _STRIDES = np.sqrt([2.0, 3.0, 5.0])  # Irrational, so that no round repeats another's cells.
@@ -57,7 +57,7 @@ class _FlatClass:
     def __init__(self, rows: NDArray, masses: Floats, weights: Floats) -> None:
         self.rows, self.weights = rows, weights[rows]
         size, n_masses = effective_size(self.weights), len(masses)
-        n_cells = min(np.sqrt(size) * n_masses / 8, _MOST_CELLS)
+        n_cells = min(np.sqrt(size) * n_masses**2 / 8, _MOST_CELLS)
         self._per_axis = max(2, round(n_cells ** (1 / n_masses)))
         ranks = [shares_below(values[rows], self.weights) for values in masses]
         self._positions = (self._per_axis * np.array(ranks)).astype(np.float32)
