@@ -13,6 +13,7 @@ from sklearn.base import is_classifier
 from hepmva.compute.hashing import hash_rows, mix64
 from hepmva.errors import HepmvaError
 from hepmva.methods.base import Classifier, Regressor
+from hepmva.methods.blas import serial_blas
 from hepmva.methods.events import Events
 from hepmva.metrics import Estimate, roc_curve
 from hepmva.metrics.checks import positive_sum
@@ -33,7 +34,7 @@ class Merit:
 
     @property
     def error(self) -> float:
-        return float(np.linalg.norm(self.influence))
+        return float(np.sqrt(np.square(self.influence).sum()))
 
     @property
     def estimate(self) -> Estimate:
@@ -70,6 +71,7 @@ class Judge:
         self.name = {0: "R²", 2: "AUC"}.get(events.n_classes, "mean AUC")
         self.no_skill = Merit(0.5 if events.n_classes else 0.0)
 
+    @serial_blas()
     def __call__(
         self, scores: Floats, rows: NDArray | slice = slice(None), factors: Any = 1
     ) -> Merit:
