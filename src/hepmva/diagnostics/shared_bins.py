@@ -16,7 +16,7 @@ from hepmva.methods.trees.engine import Tree, bin_inputs, to_forest
 from hepmva.models.forest import Forest
 
 # They stand in for the options that a default BDT would search, at a small part of its cost.
-_QUICK = {"n_estimators": 150, "learning_rate": 0.25, "max_depth": 5, "early_stopping": True}
+_QUICK = {"n_estimators": 150, "learning_rate": 0.25, "max_depth": 5, "splitter": "random", "early_stopping": True}
 _PATIENCE = 6
 
 
@@ -30,6 +30,7 @@ def quick_booster(estimator: Any) -> Any:
     if options["n_estimators"] != "auto":
         return estimator
     quick: dict[str, Any] = {key: it for key, it in _QUICK.items() if options[key] == "auto"}
+    quick["validation_fraction"] = max(0.2, options["validation_fraction"])
     if options["learning_rate"] != "auto":
         quick["n_estimators"] = round(150 * max(1, 0.25 / options["learning_rate"]))
     elif options["n_iter_no_change"] is None:
