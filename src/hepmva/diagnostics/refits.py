@@ -187,7 +187,9 @@ class Refits:
         if codes is None and known.get("estimator__categorical_features") is not None:
             estimator.set_params(estimator__categorical_features=None)
         # A score that is kept flat along a variable stays so when that is no longer an input.
-        spectators = {x: events.X[rows, at] for at, x in enumerate(events.names) if at not in columns}
+        spectators = {
+            x: events.X[rows, at] for at, x in enumerate(events.names) if at not in columns
+        }
         spectators |= {name: values[rows] for name, values in self.spectators.items()}
         further = {"blocks": self.blocks, "spectators": spectators}
         y = events.y[rows]

@@ -16,7 +16,13 @@ from hepmva.methods.trees.engine import Tree, bin_inputs, to_forest
 from hepmva.models.forest import Forest
 
 # They stand in for the options that a default BDT would search, at a small part of its cost.
-_QUICK = {"n_estimators": 150, "learning_rate": 0.25, "max_depth": 5, "splitter": "random", "early_stopping": True}
+_QUICK = {
+    "n_estimators": 150,
+    "learning_rate": 0.25,
+    "max_depth": 5,
+    "splitter": "random",
+    "early_stopping": True,
+}
 _PATIENCE = 6
 
 
