@@ -208,6 +208,13 @@ def tmva_chains():
     """Chains that TMVA's weight files hold."""
     two, three = {"classes": ("b", "s")}, {"classes": ("a", "b", "c")}
 
+    rising, straight = (
+        Piecewise.of(
+            3, [Curve(k, *np.sort(normal(2, n)), extends=k > 0 or n == 2) for k in range(3)]
+        )
+        for n in (9, 2)
+    )
+
     def after_scaling(form, **names):
         return chain(pipeline(prepared(3), form), **names)
 
@@ -218,6 +225,8 @@ def tmva_chains():
         "classes": chain(forest(3, "softmax", 3), **three),
         "wide_leaves": chain(forest(3, "softmax", 3, 3), **three),
         "regression": chain(forest(link="identity"), targets=("energy",)),
+        "flattened": chain(pipeline(rising, scaled(3, 2.0, 0.1), forest()), **two),
+        "standardised": chain(pipeline(straight, linear(3, 1, "logistic")), **two),
         "poisson": chain(forest(link="exp")),
         "fisher": after_scaling(linear(3, 1, "logistic"), **two),
         "fisher_classes": after_scaling(linear(3, 3, "softmax"), **three),

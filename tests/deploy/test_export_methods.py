@@ -1,6 +1,9 @@
 """Trained models, as users make them."""
 
+import inspect
+
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -8,6 +11,7 @@ import hepmva
 from hepmva.deploy import Model, checks
 from hepmva.deploy.storage import estimator_chain
 from hepmva.interop.cpp.running import find_compiler
+from hepmva.methods.registry import METHODS, estimator_class
 
 
 @pytest.fixture(scope="module")
@@ -52,3 +56,31 @@ def test_xml_stops_at_the_best_round(trained, tmp_path):
     assert 0 < (tmp_path / "m.xml").read_text().count("<BinaryTree") < 60
     response = hepmva.load(tmp_path / "m.xml").predict(X)
     assert_allclose((1 + response) / 2, boosted.predict_proba(X)[:, 1], atol=1e-6)
+
+
+NETWORKS = {"mlp", "bnn", "cnn", "rnn", "deepsets", "autoencoder"}  # export_models has their forms.
+NOT_IN_ONNX = {"kde", "knn", "kmeans", "agglomerative", "rgs", "genetic", "bump"}
+
+
+def test_every_method_exports_text_and_missing_values_or_says_why_not(tmp_path):
+    pytest.importorskip("onnxruntime")
+    if find_compiler() is None:
+        pytest.skip("There is no C++ compiler.")
+    random, headers = np.random.default_rng(0), []
+    y = random.integers(2, size=200)
+    X = pd.DataFrame(random.normal(size=(200, 2)) + y[:, None], columns=["a", "b"], dtype="float32")
+    X["channel"], X.loc[::9, "b"] = pd.Categorical(random.choice(["ee", 'e"mu'], 200)), np.nan
+    for name in sorted(set(METHODS) - NETWORKS - {"auto"}):
+        task = next(task for task in METHODS[name]._fields[1:] if getattr(METHODS[name], task))
+        kind = estimator_class(name, task)
+        small = {"n_estimators", "n_generations"} & set(inspect.signature(kind).parameters)
+        estimator = kind(**dict.fromkeys(small, 3)).fit(X, None if task == "unsupervised" else y)
+        model = Model(estimator_chain(estimator))
+        model.export(tmp_path / f"{name}.h", check=False)
+        headers.append(checks.Header(model.chain, tmp_path / f"{name}.h", name))
+        if name in NOT_IN_ONNX:
+            with pytest.raises(hepmva.HepmvaError, match="cannot hold .*, wh"):
+                model.export(tmp_path / "m.onnx")
+        else:
+            assert "agrees" in model.export(tmp_path / "m.onnx").check
+    assert all("score_event" in found for found in checks.check_headers(find_compiler(), headers))

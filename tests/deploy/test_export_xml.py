@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import hepmva
 from hepmva.cli import main
 from hepmva.deploy import Model, exporting
+from hepmva.deploy.storage import estimator_chain
 from hepmva.errors import HepmvaError
 
 CHAINS = models.tmva_chains()
@@ -32,7 +33,7 @@ def test_the_stated_formula_gives_the_score(tmp_path, name):
         ("by_labels", "text variables"),
         ("image", "activation='tanh'"),
         ("particles", "missing values or categories outside trees"),
-        ("curves", "Piecewise"),
+        ("curves", "densities"),
         ("huge", "several targets"),
     ],
 )
@@ -40,6 +41,28 @@ def test_refusals_give_the_reason(tmp_path, name, reason):
     with pytest.raises(HepmvaError, match=reason):
         Model(models.portable_chains()[name]).export(tmp_path / "model.xml")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("transform", ["standardise", "normalise", "flatten", "gaussianise"])
+def test_transforms_move_into_the_cuts(tmp_path, transform):
+    X = np.round(models.normal(500, 3) * [50, 1, 1e-3], 4).astype(np.float32)
+    X[::4, 1] = 0
+    y = X @ [0.02, 1, 1000] + models.normal(500) > 0
+    bdt = hepmva.GradientBoostingClassifier(n_estimators=10, early_stopping=False)
+    fitted = hepmva.Transformed(bdt, [transform]).fit(X, y)
+    Model(estimator_chain(fitted)).export(tmp_path / "m.xml")
+    response = hepmva.load(tmp_path / "m.xml").predict(X)
+    assert_allclose((1 + response) / 2, fitted.predict_proba(X)[:, 1], atol=1e-6)
+
+
+def test_an_absent_object_gets_a_marker(tmp_path):
+    model = Model(models.chain(models.forest(2, "identity"), names=["met", "Jet_pt[0]"]))
+    assert "For a missing value give: Jet_pt[0] = -999." in model.export(tmp_path / "m.xml").usage
+    met = models.normal(50).astype(np.float32)
+    absent, marked = (np.column_stack([met, np.full(50, value)]) for value in (np.nan, -999))
+    assert_allclose(
+        hepmva.load(tmp_path / "m.xml").predict(marked), model.predict(absent), atol=1e-6
+    )
 
 
 def test_markers_are_refused_where_they_would_be_taken_as_numbers(tmp_path):

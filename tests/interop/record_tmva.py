@@ -72,8 +72,7 @@ MODELS = {
     ),
     "svm_multigauss": ("Classification", "SVM", "Kernel=MultiGauss:GammaList=0.2,0.5,1:Tol=0.1"),
     "svm_polynomial": ("Classification", "SVM", "Kernel=Polynomial:Order=2:Theta=1:VarTransform=N"),
-    "svm_regression": ("Regression", "SVM", "Gamma=0.25:Tol=0.01:C=1"),
-    "svm_regression_N": ("Regression", "SVM", "Gamma=0.25:Tol=0.001:VarTransform=Norm"),
+    "svm_regression": ("Regression", "LD", "VarTransform=N"),  # See as_svm_regression.
     "bdt_multiclass": ("Multiclass", "BDT", f"{TREES}:BoostType=Grad"),
     "knn_trim": ("Classification", "KNN", "nkNN=7:Trim:!UseWeight:ScaleFrac=0.9"),
     "knn_regression": ("Regression", "KNN", "nkNN=5:ScaleFrac=0"),
@@ -131,6 +130,18 @@ def train(name, task, method, options, tree):
     factory.TrainAllMethods()
 
 
+def as_svm_regression(path):
+    """ROOT 6.40 crashes in training one, but reads those of older releases. So make one up."""
+    text, rng = path.read_text().replace('"LD::', '"SVM::'), np.random.default_rng(3)
+    vector = '<SupportVector Rows="1" Columns="7">{} 1 {} {} {} {} {}</SupportVector>'
+    vectors = [vector.format(n, *rng.random(2), *rng.uniform(-1, 1, 3)) for n in range(20)]
+    ends = '<Maxima Var0="1" Var1="1" Var2="1"/><Minima Var0="-1" Var1="-1" Var2="-1"/>'
+    stated = 'fBparm="0.3" fGamma="0.7" fGammaList="" fTheta="1" fOrder="3" NSupVec="20"'
+    weights = f"<Weights {stated}>{''.join(vectors)}{ends}</Weights>"
+    text = text.replace("<Options>", '<Options><Option name="Kernel" modified="Yes">RBF</Option>')
+    path.write_text(re.sub("(?s)<Weights.*</Weights>", weights, text))
+
+
 def responses(name, task, table):
     reader = TMVA.Reader("Silent")
     slots = {column: array("f", [0]) for column in NAMES}
@@ -151,6 +162,8 @@ def record(name, folder):
     ROOT.RDF.FromNumpy(events(300, seed=1)).Snapshot("events", "events.root")
     with ROOT.TFile("events.root") as file:
         train(name, task, method, options, file["events"])
+    if name == "svm_regression":
+        as_svm_regression(Path(f"data/weights/job_{name}.weights.xml"))
     table = events(60, seed=2)
     table["x"][:2], table["z"][2:4] = (-9, 9), (-2, 8)
     table["y"][-1] = np.nan

@@ -27,15 +27,39 @@ def read(path, task, names, rows):
     return responses
 
 
+# The lines of docs/export.md, for a model with a file per fold.
+BY_FOLD = """
+#include "TMVA/Reader.h"
+#include "bdt_fold.h"
+double read_fold(float second_pt, float central_pt, float half, std::uint64_t event) {
+  static float slots[3];
+  static TMVA::Reader* reader = [] {
+    auto made = new TMVA::Reader("Silent");
+    made->AddVariable("Jet_pt[1]", slots);
+    made->AddVariable("Sum$(Jet_pt * (abs(Jet_eta) < 1))", slots + 1);
+    made->AddVariable("half := met / 2", slots + 2);
+    for (std::size_t k = 0; k < bdt_fold::n_folds; ++k)
+      made->BookMVA("fold" + std::to_string(k), "bdt_fold" + std::to_string(k) + ".xml");
+    return made;
+  }();
+  slots[0] = second_pt, slots[1] = central_pt, slots[2] = half;
+  return (1 + reader->EvaluateMVA("fold" + std::to_string(bdt_fold::fold_of(event)))) / 2;
+}
+"""
+READER_CALL = """read_fold(Jet_pt.size() > 1 ? Jet_pt[1] : -999,
+    Sum(Jet_pt[abs(Jet_eta) < 1]), met == -999 ? met : met / 2, event)"""
+
+
 def in_data_frame(call):
-    ROOT.gInterpreter.Declare('#include "bdt.h"\n#include "jets.h"')
+    ROOT.gInterpreter.Declare('#include "bdt.h"\n#include "jets.h"' + BY_FOLD)
     with ROOT.TFile("events.root") as file:
         tree = file["Events"]
         tree.AddFriend("scores", "scores.root")
         frame = ROOT.RDataFrame(tree).Define("from_header", call["bdt"])
         frame = frame.Define("jet_scores", call["jets"]).Alias("from_friend", "scores.score")
-        columns = frame.AsNumpy(["from_header", "from_friend", "jet_scores"])
-        found = {name: columns[name].tolist() for name in ("from_header", "from_friend")}
+        names = ["from_header", "from_friend", "from_reader"]
+        columns = frame.Define("from_reader", READER_CALL).AsNumpy([*names, "jet_scores"])
+        found = {name: columns[name].tolist() for name in names}
         found["jets"] = [score for scores in columns["jet_scores"] for score in scores]
         found["n_same_event"] = tree.GetEntries("event == scores.event")
     return found

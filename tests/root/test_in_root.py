@@ -52,6 +52,7 @@ def answers(exports, tmp_path_factory):
     folder = tmp_path_factory.mktemp("root")
     write_table(folder / "events.root", EVENTS, "Events")
     apply(BDT, str(folder / "events.root"), folder / "scores.root")
+    BDT.export(folder / "bdt.xml", check=False)
     jobs = {"reader": {}, "formulas": FORMULAS, "calls": {}}
     for name, model in (("bdt", BDT), ("jets", JETS)):
         usage = model.export(folder / f"{name}.h", check=False).usage
@@ -77,6 +78,10 @@ def test_tmvas_reader_gives_our_score(exports, answers, name):
 def test_the_header_works_in_define(answers):
     assert_allclose(answers["frame"]["from_header"], BDT.predict(EVENTS), rtol=1e-12)
     assert_allclose(answers["frame"]["jets"], ak.flatten(JETS.predict(EVENTS)), rtol=1e-12)
+
+
+def test_each_event_is_read_from_its_folds_file(answers):
+    assert_allclose(answers["frame"]["from_reader"], BDT.predict(EVENTS), atol=1e-6)
 
 
 def test_the_scores_are_a_friend_tree(answers):

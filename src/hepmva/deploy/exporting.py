@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -137,9 +137,11 @@ def _check_onnx(job: _Job, content: bytes) -> str:
 
 def _xml(job: _Job) -> tuple[str, list[str]]:
     from hepmva.interop.tmva import read_tmva
+    from hepmva.interop.tmva.absorbing import absorbed, markers_of
     from hepmva.interop.tmva.writer import weight_file
 
-    chain, path, n_folds = job.chain, job.path, len(job.chain.forms)
+    chain, path, n_folds = absorbed(job.chain), job.path, len(job.chain.forms)
+    original = replace(chain, forms=job.chain.forms)
     weights = [weight_file(chain, form) for form in chain.forms]
     if len({written.link for written in weights}) > 1:
         raise HepmvaError("The folds' models are of different kinds. Export to .h instead.")
@@ -150,11 +152,15 @@ def _xml(job: _Job) -> tuple[str, list[str]]:
         file = job.write(path.with_stem(stem), written.content)
         if job.check:
             found = written.to_score(read_tmva(file).score(X, None))
-            expected = checks.expected_results(chain, X, np.full(len(X), fold, np.int32))["score"]
+            folds = np.full(len(X), fold, np.int32)
+            expected = checks.expected_results(original, X, folds)["score"]
             checks.compare("The weight file", found, expected, checks.IN_SINGLES)
     checked = f"read back by TMVA's rules, it agrees with the model on {len(X):,} events"
     checked = checked if job.check else _UNCHECKED
     usage = [f"From the Reader: {weights[0].formula}", _READER_LIMITS]
+    marked = {v.name: markers_of(chain.recipe, v) for v in chain.recipe.variables}
+    if stand_ins := [f"{name} = {marks[0]:.9g}" for name, marks in marked.items() if marks]:
+        usage.append(f"For a missing value give: {', '.join(stand_ins)}.")
     if n_folds > 1:
         helper, namespace = path.with_name(f"{path.stem}_fold.h"), f"{job.name}_fold"
         folds_checked = _write_header(job, helper, namespace, with_scores=False)

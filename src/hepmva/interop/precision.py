@@ -6,6 +6,7 @@ from hepmva.errors import HepmvaError
 from hepmva.models.chain import Chain
 from hepmva.models.forest import Forest
 from hepmva.models.form import Floats, Form
+from hepmva.models.piecewise import Piecewise
 from hepmva.models.pipeline import Pipeline
 from hepmva.models.preparation import NUMBER, Preparation
 
@@ -25,6 +26,10 @@ def _too_fine(form: Form) -> list[int]:
     if isinstance(form, Preparation):
         is_coarse = np.abs(form.centres * form.factors) * np.finfo(np.float32).eps > _FINE
         return form.sources[is_coarse & (form.roles == NUMBER)].tolist()
+    if isinstance(form, Piecewise):
+        first, last = form.knots[form.starts[:-1]], form.knots[form.starts[1:] - 1]
+        is_coarse = np.abs(first) * np.finfo(np.float32).eps > _FINE * (last - first)
+        return form.sources[is_coarse].tolist()
     if not isinstance(form, Forest):
         return []
     is_cut = (form.feature >= 0) & (form.category_set < 0) & (np.abs(form.threshold) < 1e38)

@@ -8,15 +8,18 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import numpy as np
 
 from hepmva.errors import HepmvaError
-from hepmva.interop.lowering import spellings
+from hepmva.interop.lowering import parts, spellings
+from hepmva.interop.tmva.absorbing import markers_of
 from hepmva.interop.tmva.tree_writer import add_trees, refusal
 from hepmva.models.chain import Chain
 from hepmva.models.elementwise import Elementwise
 from hepmva.models.forest import Forest
 from hepmva.models.form import Floats, Form
+from hepmva.models.joining import Regions
 from hepmva.models.linear import Linear
 from hepmva.models.links import to_score
 from hepmva.models.network import Dense, Network, Scaling
+from hepmva.models.piecewise import Piecewise
 from hepmva.models.pipeline import Pipeline
 from hepmva.models.preparation import NUMBER, Preparation
 
@@ -34,6 +37,12 @@ _PLAIN_NETWORK = (
     "a network other than one plain stack of dense layers. Train it with activation='tanh', "
     "scaling='standard', embedding_size=0 and n_estimators=1"
 )
+_KINDS = {
+    "Piecewise": "a likelihood's densities, or `flatten` and `gaussianise` outside trees",
+    "Products": "products of variables",
+    "Formulas": "basis functions",
+}
+_OTHER_KINDS = "this method. It takes trees, linear models and plain networks"
 
 
 class WeightFile(NamedTuple):
@@ -67,9 +76,9 @@ def weight_file(chain: Chain, form: Form) -> WeightFile:
         raise refusal("an unsupervised method")
     if any(variable.labels is not None for variable in chain.recipe.variables):
         raise refusal("text variables")
-    markers = [
-        spellings(chain.recipe.missing + v.missing + v.spikes) for v in chain.recipe.variables
-    ]
+    if any(isinstance(part, Regions) for part in parts(form)):
+        raise refusal("categories, since the Reader leaves their cuts to its caller")
+    markers = [spellings(markers_of(chain.recipe, v)) for v in chain.recipe.variables]
     if isinstance(form, Forest):
         method = _bdt(form, task, markers)
     else:
@@ -173,15 +182,22 @@ def _as_dense(step: Form) -> list[Dense]:
             return [
                 Dense(n, np.eye(n)[:, step.sources] * step.factors, -step.centres * step.factors)
             ]
-        case Forest():
-            raise refusal("trees with a step before or after them")
+        case Piecewise() if step.extends.all() and np.all(np.diff(step.starts) == 2):
+            slopes = np.diff(step.values)[::2] / np.diff(step.knots)[::2]
+            offsets = step.values[::2] - slopes * step.knots[::2]
+            return [Dense(n, np.eye(n)[:, step.sources] * slopes, offsets)]
     is_network = type(step).__module__.startswith("hepmva.models.network")
-    raise refusal(_PLAIN_NETWORK if is_network else f"this method's {type(step).__name__}")
+    raise refusal(_PLAIN_NETWORK if is_network else _KINDS.get(type(step).__name__, _OTHER_KINDS))
 
 
 def _smooth(form: Form, task: str) -> _Method:
     """Scalings and other linear steps merge into the layer that follows them."""
     steps = form.steps if isinstance(form, Pipeline) else (form,)
+    if any(isinstance(part, Forest) for part in parts(form)):
+        mixed = "trees on mixed variables, as after `decorrelate` or `pca`"
+        raise refusal(
+            mixed if isinstance(steps[-1], Forest) else "trees or rules combined this way"
+        )
     layers: list[Dense] = []
     for layer in (layer for step in steps for layer in _as_dense(step)):
         if layers and layers[-1].activation == "identity":
