@@ -13,7 +13,7 @@ from hepmva.models.chain import Chain
 from hepmva.models.committee import VOTES, Committee
 from hepmva.models.cuts import Boxes, Cuts
 from hepmva.models.density import KernelDensity, Neighbours, Shares
-from hepmva.models.elementwise import scaled
+from hepmva.models.elementwise import picked, scaled
 from hepmva.models.joining import Regions, side_by_side
 from hepmva.models.kernel import GaussianProcess, KernelSum
 from hepmva.models.linear import Linear
@@ -121,7 +121,7 @@ def smooth_forms():
 def image_chain():
     convolution = nn.Convolution(30, 3, 5, normal(3, 3, 2, 3), normal(3), "relu")
     pooled = nn.Pooling(45, 3, 5, 2, 2), nn.Upsampling(18, 2, 3, 2, 2, 3, 5)
-    layers = convolution, *pooled, nn.Pooling(45, 3, 5, 2, 3, "average")
+    layers = convolution, *pooled, nn.Pooling(45, 3, 5, 2, 3, "average", "tanh")
     names = [f"image[{r}][{c}][{k}]" for r, c, k in np.ndindex(3, 5, 2)]
     net = nn.Network(31, (nn.Branch(31, layers), dense(13, 1)), "logistic")
     return chain(pipeline(prepared(31), net), names=[*names, "pt"], classes=("b", "s"))
@@ -225,7 +225,9 @@ def tmva_chains():
         "classes": chain(forest(3, "softmax", 3), **three),
         "wide_leaves": chain(forest(3, "softmax", 3, 3), **three),
         "regression": chain(forest(link="identity"), targets=("energy",)),
-        "flattened": chain(pipeline(rising, scaled(3, 2.0, 0.1), forest()), **two),
+        "flattened": chain(
+            pipeline(rising, scaled(3, 2.0, 0.1), picked(3, [2, 0]), forest(2)), **two
+        ),
         "standardised": chain(pipeline(straight, linear(3, 1, "logistic")), **two),
         "poisson": chain(forest(link="exp")),
         "fisher": after_scaling(linear(3, 1, "logistic"), **two),

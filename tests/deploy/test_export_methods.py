@@ -79,8 +79,17 @@ def test_every_method_exports_text_and_missing_values_or_says_why_not(tmp_path):
         model.export(tmp_path / f"{name}.h", check=False)
         headers.append(checks.Header(model.chain, tmp_path / f"{name}.h", name))
         if name in NOT_IN_ONNX:
-            with pytest.raises(hepmva.HepmvaError, match="cannot hold .*, wh"):
+            with pytest.raises(hepmva.HepmvaError, match=r"cannot hold .*, wh"):
                 model.export(tmp_path / "m.onnx")
         else:
             assert "agrees" in model.export(tmp_path / "m.onnx").check
     assert all("score_event" in found for found in checks.check_headers(find_compiler(), headers))
+
+
+def test_a_convolutional_network_with_its_default_layers(tmp_path):
+    pytest.importorskip("onnxruntime"), pytest.importorskip("jax")
+    images = np.random.default_rng(0).random((64, 6, 6), np.float32)
+    cnn = hepmva.CNNClassifier(max_iter=1).fit(images, np.arange(64) % 2)
+    model = Model(estimator_chain(cnn))
+    assert "agrees" in model.export(tmp_path / "cnn.onnx").check
+    assert "agree" in model.export(tmp_path / "cnn.h").check or find_compiler() is None

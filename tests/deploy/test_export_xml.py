@@ -12,6 +12,9 @@ from hepmva.cli import main
 from hepmva.deploy import Model, exporting
 from hepmva.deploy.storage import estimator_chain
 from hepmva.errors import HepmvaError
+from hepmva.models.elementwise import picked
+from hepmva.models.piecewise import Curve, Piecewise
+from hepmva.models.pipeline import pipeline
 
 CHAINS = models.tmva_chains()
 
@@ -80,6 +83,7 @@ def test_values_that_only_doubles_separate_are_refused(tmp_path, file, precision
         replace(stumps, threshold=np.repeat([1 + 5e-10] * 2, 3)),
         replace(stumps, threshold=np.repeat([1.1, 1.1 + 1e-9], 3)),
         replace(models.prepared(1), centres=np.array([1e8])),
+        pipeline(picked(1, [0]), Piecewise.of(1, [Curve(0, [1e8, 1e8 + 9], [0, 1])]), stumps),
     ]
     for form in forms:
         with pytest.raises(HepmvaError, match="values of 'x0' that are equal as float32"):

@@ -125,18 +125,18 @@ def parts(form: Form) -> Iterator[Form]:
                 yield from parts(item)
 
 
-def tiles(layer: Maxout | Pooling | Upsampling) -> tuple[NDArray, str]:
-    """Return the ``(n_outputs, size)`` inputs of which each output is the "max" or "average"."""
+def tiles(layer: Maxout | Pooling | Upsampling) -> tuple[NDArray, str, str]:
+    """Return each output's ``(n_outputs, size)`` inputs, "max" or "average", and the activation."""
     places = np.arange(layer.n_inputs)
     if isinstance(layer, Maxout):
-        return places.reshape(layer.n_pieces, -1).T, "max"
+        return places.reshape(layer.n_pieces, -1).T, "max", "identity"
     if isinstance(layer, Upsampling):
-        return layer.forward(places[None], NUMPY).T, "max"
+        return layer.forward(places[None], NUMPY).T, "max", "identity"
     rows, columns = layer.rows, layer.columns
     overhang = ((0, -layer.height % rows), (0, -layer.width % columns), (0, 0))
     image = np.pad(places.reshape(layer.height, layer.width, -1), overhang, mode="edge")
     pixels = [image[r::rows, c::columns].ravel() for r in range(rows) for c in range(columns)]
-    return np.column_stack(pixels), layer.kind
+    return np.column_stack(pixels), layer.kind, layer.activation
 
 
 def category_tests(forest: Forest) -> tuple[NDArray, list[tuple[int, bool, tuple[float, ...]]]]:

@@ -4,10 +4,11 @@ import numpy as np
 
 from hepmva.errors import HepmvaError
 from hepmva.models.chain import Chain
+from hepmva.models.elementwise import Elementwise
 from hepmva.models.forest import Forest
 from hepmva.models.form import Floats, Form
 from hepmva.models.piecewise import Piecewise
-from hepmva.models.pipeline import Pipeline
+from hepmva.models.pipeline import Pipeline, pipeline
 from hepmva.models.preparation import NUMBER, Preparation
 
 _FINE = 0.01  # Of a float32's step, or of a variable's width.
@@ -15,7 +16,7 @@ _FINE = 0.01  # Of a float32's step, or of a variable's width.
 
 def require_float32(chain: Chain) -> None:
     for form in chain.forms:
-        for column in _too_fine(form.steps[0] if isinstance(form, Pipeline) else form):
+        for column in _too_fine(form):
             raise HepmvaError(
                 f"The model tells apart values of {chain.recipe.names[column]!r} that are equal as "
                 "float32, which this export takes. Export to .h, or to .onnx in float64."
@@ -23,12 +24,17 @@ def require_float32(chain: Chain) -> None:
 
 
 def _too_fine(form: Form) -> list[int]:
+    if isinstance(form, Pipeline):
+        first, *rest = form.steps
+        if rest and isinstance(first, Elementwise) and _only_picks(first):
+            return first.sources[_too_fine(pipeline(*rest))].tolist()
+        return _too_fine(first)
     if isinstance(form, Preparation):
         is_coarse = np.abs(form.centres * form.factors) * np.finfo(np.float32).eps > _FINE
         return form.sources[is_coarse & (form.roles == NUMBER)].tolist()
     if isinstance(form, Piecewise):
-        first, last = form.knots[form.starts[:-1]], form.knots[form.starts[1:] - 1]
-        is_coarse = np.abs(first) * np.finfo(np.float32).eps > _FINE * (last - first)
+        low, high = form.knots[form.starts[:-1]], form.knots[form.starts[1:] - 1]
+        is_coarse = np.abs(low) * np.finfo(np.float32).eps > _FINE * (high - low)
         return form.sources[is_coarse].tolist()
     if not isinstance(form, Forest):
         return []
@@ -38,6 +44,10 @@ def _too_fine(form: Form) -> list[int]:
         for feature in np.unique(form.feature[is_cut]).tolist()
         if _splits_a_float32(np.unique(form.threshold[is_cut & (form.feature == feature)]))
     ]
+
+
+def _only_picks(step: Elementwise) -> bool:
+    return step.link == "identity" and bool(np.all(step.factors == 1)) and not step.offsets.any()
 
 
 def _splits_a_float32(thresholds: Floats) -> bool:

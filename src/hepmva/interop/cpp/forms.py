@@ -222,8 +222,9 @@ def _embedding(out: Source, form: network.Embedding) -> Function:
 
 
 def _tiled(out: Source, form: Any) -> Function:
-    sources, kind = tiles(form)
-    return _call(out, "pool", len(sources), *sources.shape, int(kind == "max"), sources)
+    sources, kind, activation = tiles(form)
+    then = _activated(activation, len(sources))
+    return _call(out, "pool", len(sources), *sources.shape, int(kind == "max"), sources, then=then)
 
 
 def _convolution(out: Source, form: network.Convolution) -> Function:

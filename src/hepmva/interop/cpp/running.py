@@ -123,6 +123,6 @@ def _run(command: list[str], folder: str, fault: str, given: bytes = b"") -> byt
         lines = done.stderr.decode(errors="replace").splitlines()
         said = "\n".join([line for line in lines if "error" in line][:3] or lines[-3:])[:1500]
     raise HepmvaError(
-        f"The header {fault} here, so it could not be checked. Name a C++17 compiler in $CXX, or "
-        f"export with --no-check.\n{said}"
+        f"The header {fault} here, so it could not be checked. Name a C++17 compiler in $CXX, give "
+        f"another --name if this one is taken, or export with --no-check.\n{said}"
     )

@@ -19,8 +19,8 @@ _KEYWORDS = """
 # A namespace cannot share its name with a function or macro of the C library either.
 _GLOBALS = """
     std main abs ceil clock cos div erf exit exp floor free gamma index j0 j1 linux link log nan pow
-    rand random read remove rename round select signal sin sqrt sync system tan tanh time unix
-    write y0 y1
+    rand random read remove rename round select signal sin sqrt sync system tan tanh time tm
+    unix write y0 y1
 """
 _TAKEN = frozenset((_KEYWORDS + _GLOBALS).split())
 _PER_LINE = 4

@@ -207,11 +207,9 @@ def _embedding(x: Tensor, form: network.Embedding) -> Tensor:
 
 
 def _tiled(x: Tensor, form: Any) -> Tensor:
-    sources, kind = tiles(form)
-    gathered = x.columns(sources)
-    return (
-        gathered.reduce("Max", 2) if kind == "max" else gathered.reduce("Sum", 2) / sources.shape[1]
-    )
+    sources, kind, activation = tiles(form)
+    pooled = x.columns(sources).reduce("Max" if kind == "max" else "Sum", 2)
+    return _activated(pooled if kind == "max" else pooled / sources.shape[1], activation)
 
 
 def _convolution(x: Tensor, form: network.Convolution) -> Tensor:

@@ -1,6 +1,7 @@
 """Move what a weight file has no place for into a model's trees: transforms and missing values."""
 
 from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from hepmva.expressions.nodes import Index, walk
 from hepmva.models.chain import Chain
 from hepmva.models.elementwise import Elementwise
-from hepmva.models.forest import Forest
+from hepmva.models.forest import LEAF, Forest
 from hepmva.models.form import Floats, Form
 from hepmva.models.piecewise import Piecewise
 from hepmva.models.pipeline import Pipeline
@@ -48,39 +49,47 @@ def _without_transforms(form: Form) -> Form:
     *before, forest = form.steps
     if not (isinstance(forest, Forest) and all(map(_rises, before))):
         return form
-    if np.any((forest.category_set >= 0) & (forest.feature >= 0)):
+    sources = np.arange(form.n_inputs)
+    for step in cast(list[Elementwise | Piecewise], before):
+        sources = sources[step.sources]
+    by_set = (forest.category_set >= 0) & (forest.feature >= 0)
+    if by_set.any() or len(np.unique(sources)) < len(sources):
         return form
     splits = np.flatnonzero(forest.feature >= 0)
     features, cuts = forest.feature[splits], forest.threshold[splits]
     distinct, places = np.unique(np.column_stack([features, cuts]), axis=0, return_inverse=True)
     columns = distinct[:, 0].astype(np.intp)
     rows = np.arange(len(columns)) - np.searchsorted(columns, columns)
-    table = np.zeros((rows.max(initial=0) + 1, form.n_inputs))
+    table = np.zeros((rows.max(initial=0) + 1, forest.n_inputs))
     table[rows, columns] = distinct[:, 1]
     threshold, missing_left = forest.threshold.copy(), forest.missing_left.copy()
-    threshold[splits] = _last_not_above(form, table)[rows, columns][places.ravel()]
+    threshold[splits] = _last_not_above(form, sources, table)[rows, columns][places.ravel()]
     filled = form.last_inputs(np.full((1, form.n_inputs), np.nan))[0, features]
     missing_left[splits] = np.where(np.isnan(filled), missing_left[splits], filled <= cuts)
-    return replace(forest, threshold=threshold, missing_left=missing_left)
+    feature = np.where(forest.feature >= 0, sources[forest.feature], LEAF).astype(np.int32)
+    nodes: dict[str, Any] = {
+        "feature": feature,
+        "threshold": threshold,
+        "missing_left": missing_left,
+    }
+    return replace(forest, n_inputs=form.n_inputs, **nodes)
 
 
 def _rises(step: Form) -> bool:
     if isinstance(step, Piecewise):
-        rises = np.delete(np.diff(step.values), step.starts[1:-1] - 1).min() >= 0
-    elif isinstance(step, Elementwise):
-        rises = step.factors.min() > 0 and step.link in _RISING_LINKS
-    else:
-        return False
-    return bool(rises) and np.array_equal(step.sources, np.arange(step.n_inputs))
+        return np.delete(np.diff(step.values), step.starts[1:-1] - 1).min() >= 0
+    return isinstance(step, Elementwise) and step.factors.min() > 0 and step.link in _RISING_LINKS
 
 
-def _last_not_above(form: Pipeline, limits: Floats) -> Floats:
+def _last_not_above(form: Pipeline, sources: NDArray, limits: Floats) -> Floats:
     """Bisect the float32 numbers, since an inverse function would round in its own way."""
     low, high = (np.full(limits.shape, end) for end in (-_INFINITY, _INFINITY))
+    X = np.zeros((len(limits), form.n_inputs))
     for _ in range(32):
         middle = (low + high) // 2
+        X[:, sources] = _numbered_float(middle)
         with np.errstate(all="ignore"):
-            is_below = form.last_inputs(_numbered_float(middle)) <= limits
+            is_below = form.last_inputs(X) <= limits
         low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
     return _numbered_float(low)
 
