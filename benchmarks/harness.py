@@ -18,6 +18,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 PUBLIC_DATA = Path(os.environ.get("HEPMVA_DATA", Path(__file__).parents[2] / "shared" / "data"))
+ROOT_PREFIX = Path(os.environ.get("HEPMVA_ROOT", Path(__file__).parents[1] / ".root"))
 
 
 def best_time(work: Callable[[], Any], budget: float = 2.0, most: int = 5) -> tuple[float, Any]:
@@ -73,4 +74,12 @@ def public_file(name: str) -> Path | None:
     if (PUBLIC_DATA / name).exists():
         return PUBLIC_DATA / name
     print(f"  skipped: {name} is not in {PUBLIC_DATA}; set HEPMVA_DATA.")
+    return None
+
+
+def root_python() -> list[str] | None:
+    """Return the command of a Python that has ROOT, or say that it is absent and return None."""
+    if (ROOT_PREFIX / "bin" / "root").exists():
+        return ["micromamba", "run", "-p", str(ROOT_PREFIX), "python"]
+    print(f"  TMVA skipped: no ROOT in {ROOT_PREFIX}; run `make test-root` or set HEPMVA_ROOT.")
     return None

@@ -3,9 +3,11 @@
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 import hepmva
@@ -27,6 +29,7 @@ def run() -> None:
     cnn_speed()
     bnn_speed()
     bnn_large()
+    devices()
 
 
 def mlp_speed() -> None:
@@ -54,7 +57,7 @@ def mlp_speed() -> None:
             "PyTorch": lambda: _Torch(network).fit(X, y, 20, 256),
         },
         target={"scikit-learn": 3, "PyTorch": 8},
-        quality=lambda model: roc_auc(y_test, model.predict_proba(X_test)[:, 1]),
+        quality=partial(_auc, X_test, y_test),
     )
     table = {f"x{k}": X[:20_000, k] for k in range(8)} | {"label": y[:20_000]}
     runtime._compiled.cache_clear()
@@ -120,7 +123,7 @@ def cnn_speed() -> None:
         "CNN of 16 and 32 filters, 5 epochs of 5k images of 25 x 25, batch 64",
         {"hepmva": lambda: ours.fit(X, y), "PyTorch": lambda: _Torch(network).fit(X, y, 5, 64)},
         target=1,
-        quality=lambda model: roc_auc(y_test, model.predict_proba(X_test)[:, 1]),
+        quality=partial(_auc, X_test, y_test),
     )
 
 
@@ -159,6 +162,32 @@ def bnn_large() -> None:
     seconds = time.perf_counter() - start
     figures = f"median ESS {fitted.effective_sample_size_:.0f}, worst R-hat {fitted.r_hat_:.2f}"
     verdict(f"{seconds:.1f} s, {figures}", "60 s", seconds < 60)
+
+
+def devices() -> None:
+    """The same fits on a GPU and on one CPU thread, after compiling."""
+    if runtime.find_device("auto").platform != "gpu":
+        print("\nThe GPU comparison is skipped: JAX finds none.")
+        return
+    table, images = classes(220_000, 28), _prong_images(12_000)
+    fixed = {"max_iter": 5, "early_stopping": False}
+    wide = {"hidden_layer_sizes": (512, 512, 512), "batch_size": 2048}
+    for title, model, (X, y) in [
+        ("Default MLP, 5 epochs of 200k x 28", hepmva.MLPClassifier(**fixed), table),
+        ("MLP of 3 x 512 units, the same", hepmva.MLPClassifier(**fixed, **wide), table),
+        ("Default CNN, 5 epochs of 11k images", hepmva.CNNClassifier(**fixed), images),
+        ("Default BNN, 2k x 8", hepmva.BayesianMLPClassifier(), classes(2200, 8)),
+    ]:
+        n_train, work = len(X) * 10 // 11, {}
+        for device in ("gpu", "cpu"):
+            one = clone(model).set_params(device=device, n_jobs=1)
+            work[device.upper()] = partial(one.fit, X[:n_train], y[:n_train])
+            work[device.upper()]()
+        race(f"{title}, AUC", work, 1, partial(_auc, X[n_train:], y[n_train:]))
+
+
+def _auc(X: np.ndarray, y: np.ndarray, model: Any) -> float:
+    return roc_auc(y, model.predict_proba(X)[:, 1])
 
 
 def _compile(fit: Callable[[], Any]) -> None:

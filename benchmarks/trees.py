@@ -1,6 +1,5 @@
 """Random forests, AdaBoost and multi-target forests beside their peers."""
 
-import os
 import subprocess
 import tempfile
 from functools import partial
@@ -17,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import hepmva
 from benchmarks import samples
-from benchmarks.harness import public_file, race, verdict
+from benchmarks.harness import public_file, race, root_python, verdict
 from hepmva.metrics import roc_auc
 
 
@@ -37,7 +36,7 @@ def forests() -> None:
         light = lightgbm.LGBMClassifier(
             **shared,
             boosting_type="rf",
-            num_leaves=min(n_events // 5, 2**16),
+            num_leaves=min(n_events // 12, 8192),  # As many as the others grow.
             min_child_samples=5,
             subsample=0.632,
             subsample_freq=1,
@@ -151,20 +150,11 @@ print(method.GetTrainTime())
 
 
 def _tmva_seconds(X, y) -> float | None:
-    """Return the training time that TMVA itself reports, if ROOT_PREFIX names an installed ROOT."""
-    if "ROOT_PREFIX" not in os.environ:
-        print("  TMVA skipped: set ROOT_PREFIX to a conda environment with root_base.")
+    """Return the training time that TMVA itself reports, if ROOT is installed."""
+    if not (python := root_python()):
         return None
     with tempfile.TemporaryDirectory() as folder:
         np.save(Path(folder) / "events.npy", np.column_stack([X, y]))
-        command = [
-            "micromamba",
-            "run",
-            "-p",
-            os.environ["ROOT_PREFIX"],
-            "python",
-            "-c",
-            _TMVA_SCRIPT,
-        ]
+        command = [*python, "-c", _TMVA_SCRIPT]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
     return float(done.stdout.split()[-1])

@@ -39,7 +39,7 @@ class Condition:
         )
 
     def text(self, names: Sequence[str], labels: Labels, may_be_missing: bool = True) -> str:
-        """Return the condition in words, with thresholds to six digits."""
+        """Return the condition in words."""
         name = names[self.feature]
         if self.categories is not None:
             known = labels.get(self.feature)
@@ -52,10 +52,17 @@ class Condition:
             return f"{name} is missing"
         if self.low == -np.inf and self.high == np.inf:
             return f"{name} is not missing"
-        text = f"{name} > {self.low:.6g}"
-        if self.high < np.inf:
-            text = f"{self.low:.6g} < " * (self.low > -np.inf) + f"{name} <= {self.high:.6g}"
+        if self.high == np.inf:
+            text = f"{name} > {_rounded(self.low)}"
+        else:
+            text = f"{name} <= {_rounded(self.high)}"
+            text = text if self.low == -np.inf else f"{_rounded(self.low)} < {text}"
         return f"({text} or missing)" if self.takes_missing and may_be_missing else text
+
+
+def _rounded(threshold: float) -> str:
+    """Keep six digits, and at least two decimals, so that cuts on 10⁸ plus noise differ."""
+    return f"{threshold:.{min(17, max(6, len(f'{abs(threshold):.0f}') + 2))}g}"
 
 
 def branch_conditions(forest: Forest, node: int) -> tuple[Condition, Condition]:

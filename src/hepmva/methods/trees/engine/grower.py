@@ -31,8 +31,9 @@ from hepmva.models.byte_trees import BLOCK, padded
 from hepmva.models.form import Floats
 
 MAX_ROWS = 2**30 - BLOCK  # Each row may round up by one unit, and sums must fit an int32.
-_CELLS_PER_THREAD = 80_000  # Below this many rows times features, a thread is not worth having.
+_CELLS_PER_THREAD = 150_000  # Below this many rows times features, a thread is not worth having.
 _ROWS_PER_THREAD = 50_000  # The same for passes over rows, which must wake a thread first.
+_ROWS_PER_FEATURE_TO_SHARE = 500
 _HISTOGRAM_BYTES = 2**29
 _NO_BYTES = np.empty((0, 0), np.uint8)
 _SLACK = 32  # Vector loads may read this far past the end of their data.
@@ -222,6 +223,8 @@ def _allocate(sample: Sample, objective: Objective, n_threads: int) -> tuple[job
         open_nodes=np.empty(most_leaves + 2, np.int32),
         slot_taken=np.zeros(n_slots, bool),
         fewest_rows_for_histograms=_fewest_rows_for_histograms(sample, rules),
+        # Threads that share rows must merge histograms. Those that share features read every row.
+        fewest_rows_to_share=_ROWS_PER_FEATURE_TO_SHARE * n_features,
     )
     return work, ledger
 

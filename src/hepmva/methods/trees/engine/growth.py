@@ -15,6 +15,7 @@ from hepmva.methods.trees.engine.fixed_point import draw
 from hepmva.methods.trees.engine.gains import leaf_value
 from hepmva.methods.trees.engine.jobs import (
     FILL,
+    FILL_AND_SEARCH,
     GROWING,
     N_DRAWN,
     PARTITION,
@@ -35,6 +36,7 @@ class Ledger(NamedTuple):
     open_nodes: NDArray[np.int32]  # Leaves whose best split is known.
     slot_taken: NDArray[np.bool_]
     fewest_rows_for_histograms: int
+    fewest_rows_to_share: int  # In smaller nodes, threads share out the features instead.
 
 
 @lean_kernel
@@ -172,8 +174,10 @@ def _search_by_histograms(
             work.nodes.records[small].slot = slot
             for side in range(2):
                 work.board[0, N_DRAWN + side] = work.objective.rules.n_candidates * may_split[side]
-            for kind in (FILL, SEARCH):
-                run_job(work, kind, small, large)
+            shares_rows = _count_rows(work.nodes, small) >= ledger.fewest_rows_to_share
+            if shares_rows:
+                run_job(work, as_int(FILL), small, large)
+            run_job(work, SEARCH if shares_rows else FILL_AND_SEARCH, small, large)
             return
 
 

@@ -9,24 +9,52 @@ from hepmva.methods.trees.engine.fixed_point import add_cells
 from hepmva.methods.trees.engine.state import HISTOGRAM_BINS
 
 _TILE = 8  # Features filled together: their bins are one word, and their cells stay in L1.
-_ROW_BLOCK = 2048  # Rows that stay in L2 while the tiles take turns.
-_AHEAD = 16
+_BLOCK_BYTES = 2**17  # Rows that stay in L2 while the tiles take turns, and as many on their way.
+_LINE = 64
+_SIGN = np.uint64(2**31)
 
 
 @lean_kernel
-def fill_histograms(by_row: NDArray, sums: NDArray, rows: NDArray, cells: NDArray) -> None:
-    """Add each row's ``sums`` to ``cells[feature, bin]``. The bins must be bytes."""
-    n_features, n_lanes = by_row.shape[1], sums.shape[1]
-    for start in range(0, len(rows), _ROW_BLOCK):
-        block = rows[start : start + _ROW_BLOCK]
-        for first in range(0, n_features, _TILE):
-            if n_lanes == 2:
-                _fill_tile(by_row, sums, block, cells[first:], first, as_int(0), 2, 2)
-            elif n_lanes == 4:
-                _fill_tile(by_row, sums, block, cells[first:], first, as_int(0), 4, 4)
-            else:
-                for lane in range(0, n_lanes, 8):
-                    _fill_tile(by_row, sums, block, cells[first:], first, lane, n_lanes, 8)
+def fill_histograms(
+    by_row: NDArray, sums: NDArray, rows: NDArray, features: tuple[int, int], cells: NDArray
+) -> None:
+    """Add each row's ``sums`` to ``cells[feature, bin]``, for a range of features.
+
+    The bins must be bytes. Only `finish_histogram` can read the cells.
+    """
+    n_lanes, n_features = sums.shape[1], features[1] - features[0]
+    size = max(256, _BLOCK_BYTES // (n_features + 4 * n_lanes + 96))
+    # Each pass over a block fetches a part of the next, so that memory is never idle.
+    n_passes, spacing = (n_features + _TILE - 1) // _TILE * max(1, n_lanes // 8), as_int(0)
+    while 2 << spacing <= n_passes:
+        spacing += 1
+    for row in rows[:size]:
+        _fetch(by_row, sums, as_int(row), features)
+    for start in range(0, len(rows), size):
+        block, coming = rows[start : start + size], rows[start + size : start + 2 * size]
+        for first in range(features[0], features[1], _TILE):
+            for lane in range(0, n_lanes, 8):
+                place = first, min(_TILE, features[1] - first), lane
+                ahead = coming, spacing, features
+                if n_lanes == 2 and place[1] == _TILE:
+                    _fill_tile(by_row, sums, block, cells, (first, _TILE, 0), ahead, 2, 2)
+                elif n_lanes == 2:
+                    _fill_tile(by_row, sums, block, cells, place, ahead, 2, 2)
+                elif n_lanes == 4:
+                    _fill_tile(by_row, sums, block, cells, place, ahead, 4, 4)
+                else:
+                    _fill_tile(by_row, sums, block, cells, place, ahead, n_lanes, 8)
+                coming = coming[((size - 1) >> spacing) + 1 :]
+
+
+@part
+def _fetch(by_row: NDArray, sums: NDArray, row: int, features: tuple[int, int]) -> None:
+    start = row * by_row.shape[1]
+    prefetch(by_row, start + features[0])
+    prefetch(by_row, start + features[1] - 1)
+    for feature in range(features[0] + _LINE, features[1], _LINE):
+        prefetch(by_row, start + feature)
+    prefetch(sums, row * sums.shape[1])
 
 
 @part
@@ -34,29 +62,44 @@ def _fill_tile(
     by_row: NDArray,
     sums: NDArray,
     rows: NDArray,
-    cells: NDArray,
-    first: int,
-    lane: int,
+    all_cells: NDArray,
+    place: tuple[int, int, int],
+    ahead: tuple,
     n_lanes: int,
     width: int,
 ) -> None:
-    n_features, last = by_row.shape[1], len(rows) - 1
-    n_in_tile = min(_TILE, n_features - first)
+    (first, n_in_tile, lane), (coming, spacing, features) = place, ahead
+    cells, n_features = all_cells[first:], by_row.shape[1]
+    words = cells.reshape(-1).view(np.uint64)
+    between = (1 << spacing) - 1
     for position in range(len(rows)):
-        if first % 64 == 0:  # The first tile of a cache line fetches it for the others.
-            coming = as_int(rows[np.uint64(min(position + _AHEAD, last))])
-            prefetch(by_row, coming * n_features + first)
-            prefetch(by_row, coming * n_features + min(first + 64, n_features) - 1)
-            prefetch(sums, coming * n_lanes + lane)
+        if position & between == 0 and position >> spacing < len(coming):
+            _fetch(by_row, sums, as_int(coming[np.uint64(position >> spacing)]), features)
         row = as_int(rows[position])
         codes = load_word(by_row, row * n_features + first)
         addend = load(sums, row * n_lanes + lane, width)
+        word = _as_one_number(load_word(sums, row * n_lanes))
         for feature in range(_TILE):
             if feature == n_in_tile:  # Keeps the loop's length constant, so that it unrolls.
                 break
             code = as_int((codes >> np.uint64(8 * feature)) & np.uint64(255))
-            cell = (feature * HISTOGRAM_BINS + code) * n_lanes + lane
-            store(cells, cell, load(cells, cell, width) + addend)
+            cell = feature * HISTOGRAM_BINS + code
+            if width == 2:
+                words[np.uint64(cell)] += word
+            else:
+                cell = cell * n_lanes + lane
+                store(cells, cell, load(cells, cell, width) + addend)
+
+
+@part
+def _as_one_number(lanes: np.uint64) -> np.uint64:
+    """Return low + 2³² high of two signed lanes. CPUs add it to memory faster than a vector."""
+    return lanes - ((lanes & _SIGN) << np.uint64(1))
+
+
+@part
+def _as_two_lanes(number: np.uint64) -> np.uint64:
+    return number + ((number & _SIGN) << np.uint64(1))
 
 
 @lean_kernel
@@ -71,9 +114,12 @@ def finish_histogram(
     n_lanes = shares.shape[3]
     size = n_bins * n_lanes
     cells = shares[0, feature].reshape(-1)
-    for thread in range(1, len(shares)):
+    for thread in range(len(shares)):
         share = shares[thread, feature].reshape(-1)
-        for index in range(size):
+        words = share.view(np.uint64)
+        for index in range(n_bins if n_lanes == 2 else 0):
+            words[index] = _as_two_lanes(words[index])
+        for index in range(size if thread else 0):
             cells[index] += share[index]
             share[index] = 0
     if n_lanes == 2:

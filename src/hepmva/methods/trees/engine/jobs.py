@@ -18,7 +18,8 @@ from hepmva.methods.trees.engine.rows import partition, select_rows, sum_rows
 from hepmva.methods.trees.engine.splits import search_features
 from hepmva.methods.trees.engine.state import Nodes, Objective, Sample, Scratch
 
-SELECT, PARTITION, FILL, SEARCH = range(4)
+# FILL shares out the rows, and SEARCH then the features. FILL_AND_SEARCH shares only the features.
+SELECT, PARTITION, FILL, SEARCH, FILL_AND_SEARCH = range(5)
 
 # The board's first row describes the job. Each further row belongs to one task.
 BOARD_WIDTH = 16  # Rows do not share cache lines.
@@ -93,18 +94,23 @@ def _do_task(work: Work, task: int, kind: int, node: int, sibling: int) -> None:
         sum_rows(sample.sums, rows[:count], work.shard_sums[task])
     elif kind == PARTITION:
         partition_shard(sample, nodes, node, task)
-    elif kind == FILL:
-        span = nodes.spans[node, task]
-        rows = sample.rows[nodes.records[node].depth & 1, span[0] : span[1]]
-        fill_histograms(sample.by_row, sample.sums, rows, work.shares[task])
     else:
         n_features, n_tasks = len(sample.n_bins), len(work.shares)
         share = n_features * task // n_tasks, n_features * (task + 1) // n_tasks
+        rows = sample.rows[nodes.records[node].depth & 1]
+        if kind == FILL:
+            span, everything = nodes.spans[node, task], (as_int(0), n_features)
+            own = rows[span[0] : span[1]]
+            fill_histograms(sample.by_row, sample.sums, own, everything, work.shares[task])
+            return
+        shares = work.shares if kind == SEARCH else work.shares[task : task + 1]
+        for span in nodes.spans[node, : n_tasks * (kind == FILL_AND_SEARCH)]:
+            fill_histograms(sample.by_row, sample.sums, rows[span[0] : span[1]], share, shares[0])
         for feature in range(share[0], share[1]):
             filled = work.histograms[nodes.records[node].slot, feature]
             rest = work.histograms[nodes.records[sibling].slot, feature]
             rest = rest[: len(rest) * (sibling != node)]
-            finish_histogram(work.shares, feature, sample.n_bins[feature], filled, rest)
+            finish_histogram(shares, feature, sample.n_bins[feature], filled, rest)
         for side in range(2):
             drawn = work.feature_order[side, : work.board[0, N_DRAWN + side]]
             search(work, task, sibling if side else node, side, drawn, share)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepmva.compute.jit import as_int, kernel, lean_kernel
+from hepmva.compute.simd import prefetch
 from hepmva.methods.trees.engine.binning import Bins
 from hepmva.methods.trees.engine.rows import goes_left
 from hepmva.models.byte_trees import BLOCK, MAX_LEAVES, STEP, add_leaf_values, find_slots, set_step
@@ -135,17 +136,22 @@ def _add_by_bytes(
     steps = np.empty(len(nodes) // 2, STEP)
     slot_values = np.empty((len(steps) + 1, values.shape[1]), margins.dtype)
     slot_of_node, n_steps = np.zeros(len(nodes), np.int64), 0
+    is_used = np.zeros(len(codes), np.bool_)
     for index in range(len(nodes)):
         node, slot = nodes[index], slot_of_node[index]
         if node.left:
             set_step(steps[n_steps], node.feature, node.cut, node.missing_left, slot)
             n_steps += 1
+            is_used[node.feature] = True
             slot_of_node[node.left], slot_of_node[node.left + 1] = slot, n_steps
         else:
             for output in range(values.shape[1]):
                 slot_values[slot, output] = values[index, output]
-    slots = np.empty(BLOCK, np.uint8)
+    slots, used = np.empty(BLOCK, np.uint8), np.flatnonzero(is_used)
     for block in range(start, stop, BLOCK):
+        for feature in used:  # There are too many columns for the CPU to foresee the reads.
+            for line in range(0, BLOCK, 64):
+                prefetch(codes, feature * codes.shape[1] + block + 2 * BLOCK + line)
         find_slots(codes, block, steps, slots)
         add_leaf_values(slots[: stop - block], slot_values, margins, block)
 
