@@ -48,6 +48,7 @@ def forests() -> None:
             num_trees=n_trees,
             max_depth=17,  # It counts the root.
             min_examples=5,
+            num_candidate_attributes=5,
             winner_take_all=False,
             compute_oob_performances=False,
             discretize_numerical_columns=True,
@@ -130,7 +131,7 @@ def _relative_rmse(model, X, Y) -> float:
 
 
 _TMVA_SCRIPT = """
-import numpy as np, ROOT
+import time, numpy as np, ROOT
 events = np.load("events.npy")
 names = [f"x{column}" for column in range(events.shape[1] - 1)]
 loader, factory = ROOT.TMVA.DataLoader("data"), ROOT.TMVA.Factory("race", "Silent:!DrawProgressBar")
@@ -144,13 +145,15 @@ loader.PrepareTrainingAndTestTree("", "SplitMode=Block")
 method = factory.BookMethod(
     loader, "BDT", "BDT", "NTrees=850:MaxDepth=3:BoostType=AdaBoost:MinNodeSize=2.5%"
 )
-factory.TrainAllMethods()
-print(method.GetTrainTime())
+method.Data().GetNEvents()  # Builds the data set, which is not timed.
+start = time.perf_counter()
+method.TrainMethod()
+print(time.perf_counter() - start)
 """
 
 
 def _tmva_seconds(X, y) -> float | None:
-    """Return the training time that TMVA itself reports, if ROOT is installed."""
+    """Return the time that TMVA takes to train, if ROOT is installed."""
     if not (python := root_python()):
         return None
     with tempfile.TemporaryDirectory() as folder:
