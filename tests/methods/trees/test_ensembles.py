@@ -102,7 +102,7 @@ def test_forests_are_as_good_as_scikit_learns(name):
 def test_out_of_bag_scores_are_honest_about_objects_of_one_event():
     (X, y), (X_new, y_new) = sample(), sample(10_000, seed=1)
     X, y, events = np.repeat(X, 3, axis=0), np.repeat(y, 3), np.repeat(np.arange(len(y)), 3)
-    model = hepmva.RandomForestRegressor(60, oob_score=True).fit(X, y, groups=events)
+    model = hepmva.RandomForestRegressor(200, oob_score=True).fit(X, y, groups=events)
     assert model.oob_score_ == pytest.approx(model.score(X_new, y_new), abs=0.04)
     assert model.score(X, y) > model.oob_score_ + 0.15
     model = hepmva.RandomForestClassifier(60, oob_score=True).fit(X, y > 0, groups=events)

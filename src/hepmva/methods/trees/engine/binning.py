@@ -12,6 +12,7 @@ from hepmva.models.form import Floats, Inputs
 
 BYTE_BINS = 255
 _MOST_ROWS_FOR_EDGES = 100_000
+_SPARE_ROWS = 8  # Histograms read eight bytes at a time.
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Bins:
         edges: per feature, the upper edge of bins 1, 2, ...; or the category in each.
         categorical: per feature.
         n_rows: the number of real rows.
+        first_row: in a shard, the number that its row 0 has in the whole sample.
     """
 
     by_row: NDArray
@@ -31,11 +33,18 @@ class Bins:
     edges: list[Floats]
     categorical: NDArray[np.bool_]
     n_rows: int
+    first_row: int = 0
 
     @property
     def counts(self) -> NDArray[np.int64]:
         """The number of bins per feature, with the one for missing values."""
         return np.array([len(edges) + 1 for edges in self.edges])
+
+    def shard(self, start: int, stop: int) -> "Bins":
+        """Return the rows ``start:stop``, where ``start`` begins a block."""
+        by_column = np.ascontiguousarray(self.by_column[:, start : padded(stop)])
+        by_row = self.by_row[start : stop + _SPARE_ROWS]
+        return Bins(by_row, by_column, self.edges, self.categorical, stop - start, start)
 
 
 def bin_inputs(
@@ -72,7 +81,7 @@ def bin_inputs(
         position = np.searchsorted(known, values)
         present = known[position] == values if categorical[feature] else ~np.isnan(values)
         by_column[feature, :n_rows] = np.where(present, position + 1, 0)
-    by_row = np.zeros((n_rows + 8, n_features), dtype)  # Histograms read eight bytes at a time.
+    by_row = np.zeros((n_rows + _SPARE_ROWS, n_features), dtype)
     for_row_ranges(lambda start, stop: _transpose(by_column, start, stop, by_row), n_rows, n_jobs)
     return Bins(by_row, by_column, edges, categorical, n_rows)
 

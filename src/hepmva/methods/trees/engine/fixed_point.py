@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from hepmva.compute.hashing import mix64
 from hepmva.compute.jit import lean_kernel, part
 from hepmva.compute.simd import add_lanes, full, load, store, where
+from hepmva.methods.trees.engine.state import Sample
 from hepmva.models.byte_trees import BLOCK
 
 _mix64 = part(mix64)
@@ -59,10 +60,11 @@ def choose_units(magnitudes: NDArray, units: NDArray) -> None:
 
 @lean_kernel
 def round_terms(
-    terms: NDArray, units: NDArray, seed: int, start: int, stop: int, sums: NDArray, lane: int
+    terms: NDArray, units: NDArray, seed: int, start: int, stop: int, sample: Sample, lane: int
 ) -> None:
-    """Write ``terms[k, row] / units[k]`` into ``sums[row, lane + k]``, for whole blocks."""
-    phase = np.uint32(draw(seed, -1))
+    """Write ``terms[k, row] / units[k]`` into ``sample.sums[row, lane + k]``, by blocks."""
+    sums = sample.sums
+    phase = np.uint32(draw(seed, -1) + np.uint64(sample.first_row * _GOLDEN))
     for block in range(start, stop, BLOCK):
         if sums.shape[1] == len(terms) == 2:  # With a constant stride the loop vectorises.
             first, second, pairs = terms[0, block:], terms[1, block:], sums[block:].reshape(-1)

@@ -27,7 +27,7 @@ from hepmva.methods.trees.engine.jobs import (
     run_job,
     search,
 )
-from hepmva.methods.trees.engine.state import NO_GAIN, UNLIMITED, Nodes, Objective, Sample
+from hepmva.methods.trees.engine.state import NO_GAIN, UNASKED, UNLIMITED, Nodes, Objective, Sample
 
 
 class Ledger(NamedTuple):
@@ -71,8 +71,6 @@ def grow_tree(work: Work, ledger: Ledger) -> int:
 def _start_tree(work: Work, ledger: Ledger) -> None:
     root = as_int(0)
     ledger.slot_taken[:] = False
-    for feature in range(work.feature_order.shape[1]):
-        work.feature_order[0, feature] = work.feature_order[1, feature] = feature
     run_job(work, as_int(SELECT), root, root)
     sums = work.nodes.sums[root]
     sums[:] = 0
@@ -80,7 +78,7 @@ def _start_tree(work: Work, ledger: Ledger) -> None:
         for lane in range(len(sums)):
             sums[lane] += shard_sums[lane]
     record = work.nodes.records[root]
-    record.left, record.depth, record.slot = 0, 0, -1
+    record.left, record.depth, record.slot, record.key, record.summary = 0, 0, -1, 0, 0
     record.lower, record.upper = -np.inf, np.inf
     _set_values(work.nodes, work.objective, work.scratch.floats[0], root, root)
 
@@ -98,6 +96,10 @@ def _add_children(
         child = nodes.records[index]
         child.left, child.depth, child.slot = 0, record.depth + 1, -1
         child.lower, child.upper = record.lower, record.upper
+        child.key, child.summary = draw(record.key, index - left + 1) >> np.uint64(26), 0
+        if len(sample.summaries.left):
+            first = sample.summaries.left[record.summary]
+            child.summary = first + index - left if first else UNASKED
         _set_values(nodes, objective, floats, index, parent)
     direction = sample.monotone[record.feature]
     if direction:
@@ -146,7 +148,8 @@ def _search_children(work: Work, ledger: Ledger, parent: int, n_open: int) -> in
     for side in range(2):
         if may_split[side]:
             most_rows = _count_rows(nodes, pair[side])
-            _draw_features(work.feature_order[side], n_candidates, work.board[0, SEED], pair[side])
+            key = nodes.records[pair[side]].key
+            _draw_features(work.feature_order[side], n_candidates, work.board[0, SEED], key)
     if most_rows >= ledger.fewest_rows_for_histograms and (slot >= 0 or parent < 0):
         _search_by_histograms(work, ledger, pair, may_split, slot)
     if slot >= 0 and nodes.records[pair[1]].slot < 0:
@@ -188,6 +191,7 @@ def _may_split(nodes: Nodes, objective: Objective, node: int) -> bool:
     square = nodes.sums[node, lanes.square] * np.float64(units[lanes.square])
     return (
         nodes.records[node].depth < rules.max_depth
+        and nodes.records[node].summary != UNASKED
         and weight > 0
         and weight * weight >= rules.min_split_events * square
     )
@@ -215,10 +219,13 @@ def _is_pure(sample: Sample, nodes: Nodes, node: int) -> bool:
 
 
 @part
-def _draw_features(order: NDArray, n_candidates: int, seed: int, node: int) -> None:
+def _draw_features(order: NDArray, n_candidates: int, seed: int, key: int) -> None:
     """Shuffle the first features. Their order also settles ties, which differ on unseen events."""
+    turn = as_int(draw(seed + 3, key) >> np.uint64(32)) * len(order) >> 32  # For those not drawn.
+    for position in range(len(order)):
+        order[position] = position + turn - len(order) * (position + turn >= len(order))
     for position in range(min(n_candidates, len(order) - 1)):
-        bits = draw(seed + 2, (node << 24) + position) >> np.uint64(32)
+        bits = draw(seed + 2, (key << 24) + position) >> np.uint64(32)
         other = position + (as_int(bits) * (len(order) - position) >> 32)
         order[position], order[other] = order[other], order[position]
 

@@ -159,16 +159,35 @@ def tally_feature(
 
 
 @part
-def list_occupied(occupied: NDArray[np.uint64], n_bins: int, bins: NDArray[np.int32]) -> int:
-    """Write the marked bins in order, clear the marks, and return how many there were."""
+def tally_summary(
+    running: NDArray, n_bins: int, n_lanes: int, cells: NDArray, occupied: NDArray
+) -> None:
+    """Do as `tally_feature` does, from the running sums of the rows."""
+    for index in range(n_bins * n_lanes):
+        cells[index] = running[index] - (running[index - n_lanes] if index >= n_lanes else 0)
+    for code in range(n_bins):
+        occupied[code >> 6] |= np.uint64(1) << np.uint64(code & 63)
+
+
+@part
+def list_occupied(
+    occupied: NDArray[np.uint64], cells: NDArray, n_bins: int, n_lanes: int, bins: NDArray
+) -> int:
+    """Write the marked bins in order, clear the marks, and return how many there were.
+
+    A bin whose sums are all zero is left out, since a histogram could not tell it from no rows.
+    """
     count = 0
     for word in range((n_bins + 63) // 64):
         marks = occupied[word]
         occupied[word] = 0
         while marks:
-            bins[np.uint64(count)] = 64 * word + as_int(trailing_zeros(marks))
+            code = bins[np.uint64(count)] = 64 * word + as_int(trailing_zeros(marks))
             marks &= marks - np.uint64(1)
-            count += 1
+            for lane in range(0, n_lanes, 2):
+                if load_word(cells, code * n_lanes + lane):
+                    count += 1
+                    break
     return count
 
 

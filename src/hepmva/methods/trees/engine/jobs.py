@@ -45,6 +45,11 @@ class Work(NamedTuple):
     fraction: NDArray[np.float64]  # Of the eligible rows to grow on; one number.
 
 
+def post_tree(work: Work, seed: int, fraction: float) -> None:
+    """Set what the next tree's draws follow from, and its share of the eligible rows."""
+    work.board[0, SEED], work.fraction[0] = 4 * seed, fraction
+
+
 @lean_kernel
 def run_job(work: Work, kind: int, node: int, sibling: int) -> None:
     """Post a job, work on it, and return when all its tasks are done."""
@@ -86,10 +91,15 @@ def _try_task(work: Work, task: int, job: int) -> None:
 @lean_kernel
 def _do_task(work: Work, task: int, kind: int, node: int, sibling: int) -> None:
     sample, nodes = work.sample, work.nodes
-    if kind == SELECT:
+    if kind == SELECT and len(sample.summaries.left):
+        nodes.spans[0, 0, 1] = sample.summaries.n_rows[0]
+        for lane in range(work.objective.lanes.width):
+            last_bin = (sample.n_bins[0] - 1) * work.objective.lanes.width
+            work.shard_sums[0, lane] = sample.summaries.histograms[0, 0, last_bin + lane]
+    elif kind == SELECT:
         start, stop = work.shard_edges[task], work.shard_edges[task + 1]
         rows, seed = sample.rows[0, start:stop], work.board[0, SEED]
-        count = select_rows(sample.eligible, work.fraction[0], seed, start, stop, rows)
+        count = select_rows(sample, work.fraction[0], seed, start, stop, rows)
         nodes.spans[0, task, 0], nodes.spans[0, task, 1] = start, start + count
         sum_rows(sample.sums, rows[:count], work.shard_sums[task])
     elif kind == PARTITION:
@@ -123,7 +133,9 @@ def partition_shard(sample: Sample, nodes: Nodes, node: int, shard: int) -> None
     start, stop, level = spans[node, shard, 0], spans[node, shard, 1], record.depth & 1
     source, target = sample.rows[level, start:stop], sample.rows[1 - level, start:stop]
     feature, categorical = record.feature, sample.categorical[record.feature]
-    if len(sample.wide_columns):
+    if len(sample.summaries.left):
+        n_left = sample.summaries.n_rows[nodes.records[record.left].summary]
+    elif len(sample.wide_columns):
         n_left = partition(record, categorical, sample.wide_columns[feature], source, target)
     else:
         n_left = partition(record, categorical, sample.by_column[feature], source, target)
@@ -147,7 +159,7 @@ def search(
         work.histograms,
         features,
         share,
-        as_int(draw(work.board[0, SEED] + 1, node) >> np.uint64(2)),
+        as_int(draw(work.board[0, SEED] + 1, work.nodes.records[node].key) >> np.uint64(2)),
         work.splits[side],
         work.split_sums[side],
     )

@@ -6,16 +6,15 @@ from numpy.typing import NDArray
 from hepmva.compute.jit import as_int, lean_kernel, part
 from hepmva.compute.simd import full, load, prefetch, store
 from hepmva.methods.trees.engine.fixed_point import draw
+from hepmva.methods.trees.engine.state import Sample
 
 
 @lean_kernel
 def select_rows(
-    eligible: NDArray[np.bool_], fraction: float, seed: int, start: int, stop: int, rows: NDArray
+    sample: Sample, fraction: float, seed: int, start: int, stop: int, rows: NDArray
 ) -> int:
-    """List a random ``fraction`` of the eligible rows in ``start:stop``, and return how many.
-
-    An empty ``eligible`` stands for all rows.
-    """
+    """List a random ``fraction`` of the eligible rows in ``start:stop``, and return how many."""
+    eligible, first_row = sample.eligible, sample.first_row
     if fraction >= 1 and len(eligible) == 0:
         for position in range(stop - start):
             rows[position] = start + position
@@ -24,7 +23,7 @@ def select_rows(
     for row in range(start, stop):
         rows[n_chosen] = row
         allowed = len(eligible) == 0 or eligible[np.uint64(row)]
-        n_chosen += np.uint64(allowed & (draw(seed, row) >> np.uint64(32) < limit))
+        n_chosen += np.uint64(allowed & (draw(seed, first_row + row) >> np.uint64(32) < limit))
     return as_int(n_chosen)
 
 

@@ -7,7 +7,12 @@ from hepmva.compute.jit import as_int, lean_kernel, part, spliced
 from hepmva.compute.simd import load, mask_bits, trailing_zeros
 from hepmva.methods.trees.engine.fixed_point import draw
 from hepmva.methods.trees.engine.gains import any_gains, paired_gains, vector_gains, weighted_gains
-from hepmva.methods.trees.engine.histograms import accumulate_bins, list_occupied, tally_feature
+from hepmva.methods.trees.engine.histograms import (
+    accumulate_bins,
+    list_occupied,
+    tally_feature,
+    tally_summary,
+)
 from hepmva.methods.trees.engine.state import NO_GAIN, Criterion, Objective, Sample, Scratch
 
 
@@ -30,6 +35,8 @@ def search_features(
     for feature in features:
         if share[0] <= feature < share[1]:
             histogram = histograms[max(node["slot"], 0), feature]
+            if len(sample.summaries.left):
+                histogram = sample.summaries.histograms[node["summary"], feature]
             split = splits[feature]
             split["feature"] = feature
             _search_feature(
@@ -75,7 +82,10 @@ def _search_feature(
                 tally_feature(sample.wide_columns[feature], sample.sums, rows, cells, occupied)
             else:
                 tally_feature(sample.by_row[:, feature], sample.sums, rows, cells, occupied)
-        n_points = list_occupied(occupied, n_bins, scratch.bins[thread])
+        if len(sample.summaries.left):
+            summary = sample.summaries.histograms[node["summary"], feature]
+            tally_summary(summary, n_bins, n_lanes, cells, occupied)
+        n_points = list_occupied(occupied, cells, n_bins, n_lanes, scratch.bins[thread])
         running, bins = scratch.running[thread], scratch.bins[thread, :n_points]
         if categorical:
             _sort_categories(cells, bins, objective, scratch.gains[thread])

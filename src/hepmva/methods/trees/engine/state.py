@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 UNLIMITED = 2**31 - 1
 NO_GAIN = -1.0
+UNASKED = -1  # The summary of a node about which the shards have not been asked yet.
 HISTOGRAM_BINS = 264  # Off a power of two, so that features do not share cache sets.
 
 
@@ -65,12 +66,27 @@ NODE = np.dtype(
     [
         *_SPLIT_FIELDS,
         ("left", np.int32),  # 0 in a leaf. The right child is the next node.
+        ("key", np.int64),  # Seeds its draws. It follows from the path, not the order of growth.
+        ("summary", np.int32),  # Its place in `Summaries`.
         ("depth", np.int32),
         ("slot", np.int32),  # Which stored histograms are this node's, or -1.
         ("lower", np.float32),  # Bounds on the value, from monotone constraints.
         ("upper", np.float32),
     ],
     align=True,
+)
+
+
+class Summaries(NamedTuple):
+    """What other machines have reported about the nodes of a tree, for a leader without rows."""
+
+    left: NDArray[np.int32]  # The left child's place, and the right one's is next; 0 if unasked.
+    n_rows: NDArray[np.int64]
+    histograms: NDArray[np.int32]  # (node, feature, bin and lane): running sums.
+
+
+NO_SUMMARIES = Summaries(
+    np.empty(0, np.int32), np.empty(0, np.int64), np.empty((0, 0, 0), np.int32)
 )
 
 
@@ -87,6 +103,8 @@ class Sample(NamedTuple):
     outcomes: NDArray[np.int32]  # Equal for rows with equal targets; empty if that is unknown.
     eligible: NDArray[np.bool_]  # Which rows to grow on; empty for all.
     rows: NDArray[np.uint32]  # Two copies: each level is partitioned from one into the other.
+    first_row: int  # The number of row 0 in the whole sample, of which this may be a shard.
+    summaries: Summaries  # They stand in for the rows, if there are any.
 
 
 class Objective(NamedTuple):
