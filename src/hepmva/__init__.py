@@ -24,6 +24,7 @@ _MODULE_OF = ESTIMATOR_MODULES | {
     "apply": "hepmva.study.apply",
     "load": "hepmva.deploy",
     "save": "hepmva.deploy",
+    "sharded_over": "hepmva.methods.trees.boosting.cluster",
     "Study": "hepmva.study",
     "Transformed": "hepmva.methods.transforms.transformed",
     "train": "hepmva.workflow",

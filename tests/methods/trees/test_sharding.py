@@ -1,6 +1,7 @@
 """Boosting on shards gives the model of one machine."""
 
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -35,6 +36,9 @@ class InProcess:
 
     def wait_for_workers(self, count):
         assert len(self.threads) >= count
+
+    def as_current(self):
+        return nullcontext()
 
     def nthreads(self):
         return {f"worker {number}": count for number, count in enumerate(self.threads)}
@@ -100,7 +104,9 @@ def test_regressors_with_two_targets(loss):
 
 def test_the_search_and_threaded_shards():
     X, truth, _ = sample(600)
-    assert_same(hepmva.GradientBoostingClassifier(), InProcess([1] * 5), X, truth > 0, None)
+    assert_same(
+        hepmva.GradientBoostingClassifier(learning_rate=1.0), InProcess([1] * 5), X, truth > 0, None
+    )
     X, truth, weights = sample(120_000)
     assert_same(hepmva.GradientBoostingClassifier(3), InProcess([2, 2]), X, truth > 0, weights)
 

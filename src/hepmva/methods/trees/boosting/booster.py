@@ -1,5 +1,7 @@
 """One run of boosting, advanced a round at a time."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,6 +10,7 @@ from numpy.typing import NDArray
 
 from hepmva.methods.trees.boosting.losses import Loss
 from hepmva.methods.trees.engine import Bins, Grower, Rules, Tree
+from hepmva.models.form import Floats
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,51 @@ class Plan:
         return replace(self, rules=self.rules._replace(**changes))
 
 
-class Booster:
+def tree_shape(loss: Loss, plan: Plan) -> dict[str, Any]:
+    """Return the engine's options that say what a leaf holds."""
+    joint = plan.joint or len(loss.start) == 1
+    return {
+        "n_outputs": len(loss.start) if joint else 1,
+        "own_hessians": loss.own_hessians and joint,
+    }
+
+
+class Booster(ABC):
+    """Adds rounds of trees. Use it in a ``with`` block."""
+
+    def __init__(self, loss: Loss, plan: Plan) -> None:
+        self._loss, self._plan = loss, plan
+        self._trees_per_round = len(loss.start) // tree_shape(loss, plan)["n_outputs"]
+        self.rounds: list[list[Tree]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    @abstractmethod
+    def __exit__(self, *error: object) -> None: ...
+
+    def add_rounds(self, count: int) -> None:
+        """Add rounds of one tree, or of one tree for each output."""
+        for _ in range(count):
+            seed = (self._plan.seed << 24) + len(self.rounds) * len(self._loss.start)
+            trees = [self._grow(output, seed + output) for output in range(self._trees_per_round)]
+            for tree in trees:
+                tree.values[:] *= self._plan.rate
+            self.rounds.append(trees)
+            self._apply(trees)
+
+    @abstractmethod
+    def loss_sums(self, watched: int) -> Floats:
+        """Return the sums of weighted loss and of weight, over one set of watched rows."""
+
+    @abstractmethod
+    def _grow(self, output: int, seed: int) -> Tree: ...
+
+    @abstractmethod
+    def _apply(self, trees: Sequence[Tree]) -> None: ...
+
+
+class LocalBooster(Booster):
     """Grows trees on the rows that are not ``held_out``, and tracks the margins of all rows."""
 
     def __init__(
@@ -35,16 +82,13 @@ class Booster:
         loss: Loss,
         plan: Plan,
         held_out: NDArray[np.bool_] | None,
+        watched: Sequence[NDArray],
         n_jobs: int | None,
     ) -> None:
-        self._loss, self._plan = loss, plan
-        n_outputs = len(loss.start)
-        self._joint = plan.joint or n_outputs == 1
-        self._grower = Grower(
+        super().__init__(loss, plan)
+        self._grower = self._new_grower(
             bins,
-            plan.rules,
-            n_outputs=n_outputs if self._joint else 1,
-            own_hessians=loss.own_hessians and self._joint,
+            **tree_shape(loss, plan),
             weighted=plan.sizes is not None,
             monotone=plan.monotone,
             eligible=None if held_out is None else ~held_out,
@@ -53,29 +97,39 @@ class Booster:
         if plan.sizes is not None:
             self._grower.set_weights(plan.sizes)
         self._terms = self._grower.terms
-        if not self._joint:
-            n_terms = n_outputs * (1 + loss.own_hessians) + 1
+        if self._trees_per_round > 1:
+            n_terms = len(loss.start) * (1 + loss.own_hessians) + 1
             self._terms = np.zeros((n_terms, self._terms.shape[1]), np.float32)
-        self._held_out = held_out
+        self._held_out, self._watched = held_out, watched
         self.margins = np.repeat(loss.start.astype(np.float32)[:, None], bins.n_rows, axis=1)
-        self.rounds: list[list[Tree]] = []
         self._grower.for_rows(lambda *rows: loss.fill(self.margins, self._terms, *rows))
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *error: object) -> None:
         self._grower.__exit__(*error)
 
-    def add_rounds(self, count: int) -> None:
-        """Add rounds of one tree, or of one tree for each output."""
-        for _ in range(count):
-            self._add_round()
+    def loss_sums(self, watched: int) -> Floats:
+        rows = self._watched[watched]
+        weights, losses = (
+            self._loss.weights[rows],
+            self._loss.per_event(self.margins[:, rows], rows),
+        )
+        return np.array([(losses * weights).sum(), weights.sum()])
 
-    def _add_round(self) -> None:
-        trees = [self._grow(output) for output in range(1 if self._joint else len(self.margins))]
-        self.rounds.append(trees)
+    def _new_grower(self, bins: Bins, **options: Any) -> Grower:
+        return Grower(bins, self._plan.rules, **options)
 
+    def _grow(self, output: int, seed: int) -> Tree:
+        self._load_terms(output)
+        tree = self._grower.grow(seed, self._plan.subsample)
+        self._loss.refit(tree, output, self.margins, self._grower.bins, self._held_out)
+        return tree
+
+    def _load_terms(self, output: int) -> None:
+        if self._trees_per_round > 1:
+            hessian = len(self.margins) + output if self._loss.own_hessians else -1
+            self._grower.terms[0], self._grower.terms[1] = self._terms[output], self._terms[hessian]
+
+    def _apply(self, trees: Sequence[Tree]) -> None:
         def update(start: int, stop: int) -> None:
             for output, tree in enumerate(trees):
                 tree.add_to(self.margins[output:], self._grower.bins, start, stop)
@@ -83,14 +137,3 @@ class Booster:
 
         self._grower.for_rows(update)
         self._loss.add_penalty(self.margins, self._terms, len(self.rounds), self._plan.rate)
-
-    def _grow(self, output: int) -> Tree:
-        grower, loss, n_outputs = self._grower, self._loss, len(self.margins)
-        if not self._joint:
-            grower.terms[0] = self._terms[output]
-            grower.terms[1] = self._terms[n_outputs + output if loss.own_hessians else -1]
-        seed = (self._plan.seed << 24) + len(self.rounds) * n_outputs + output
-        tree = grower.grow(seed, self._plan.subsample)
-        loss.refit(tree, output, self.margins, grower.bins, self._held_out)
-        tree.values[:] *= self._plan.rate
-        return tree

@@ -1,7 +1,7 @@
 """Boosting on a Dask cluster: each worker keeps a shard of the rows, and sends only sums."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -69,6 +69,7 @@ class ClusterBooster(Booster):
         n_shards = min(len(self._workers()), n_blocks)
         edges = [n_blocks * shard // n_shards * BLOCK for shard in range(n_shards)]
         self._rows = [slice(*limits) for limits in pairwise([*edges, bins.n_rows])]
+        self._started: dict[int, Any] = {}  # By shard, the future of its actor.
         self._actors: dict[int, Any] = {}
         self._places: dict[int, str] = {}
         self._n_sent = 0  # The rounds that the shards have.
@@ -77,7 +78,7 @@ class ClusterBooster(Booster):
             self._place(shard)
 
     def __exit__(self, *error: object) -> None:
-        self._actors.clear()  # That frees the workers' memory.
+        self._started, self._actors = {}, {}  # That frees the workers' memory.
 
     def loss_sums(self, watched: int) -> Floats:
         return np.sum(self._ask("loss_sums", watched), axis=0)
@@ -97,19 +98,24 @@ class ClusterBooster(Booster):
         new_rounds = self.rounds[self._n_sent :]
         counts = self._n_sent, len(self._calls)
         self._n_sent, self._calls = len(self.rounds), [*([] if new_rounds else self._calls), call]
-        pending = [
-            _attempt(lambda actor=actor: actor.result().serve(counts, new_rounds, [call]))
-            for actor in self._actors.values()
-        ]
-        results = [_attempt(lambda reply=reply: reply and reply.result()) for reply in pending]
+        shards = range(len(self._rows))
+        pending = [_attempt(self._send, shard, counts, new_rounds, [call]) for shard in shards]
+        results = [reply and _attempt(reply.result) for reply in pending]
         return [self._recover(k) if one is None else one for k, one in enumerate(results)]
+
+    def _send(self, shard: int, *message: Any) -> Any:
+        """Start `ShardBooster.serve`. Calling an actor costs the scheduler no task."""
+        with self._client.as_current():
+            if shard not in self._actors:
+                self._actors[shard] = self._started[shard].result()
+            return self._actors[shard].serve(*message)
 
     def _recover(self, shard: int) -> Any:
         """Bring a lost shard up to date on another worker, and return its last call's result."""
         for _ in range(_MOST_ATTEMPTS):
             try:
                 self._place(shard)
-                return self._actors[shard].result().serve((0, 0), self.rounds, self._calls).result()
+                return self._send(shard, (0, 0), self.rounds, self._calls).result()
             except _LOST as error:
                 cause = error
         raise HepmvaError(
@@ -120,6 +126,7 @@ class ClusterBooster(Booster):
     def _place(self, shard: int) -> None:
         """Start the shard on the worker that has the fewest."""
         self._places.pop(shard, None)
+        self._actors.pop(shard, None)
         workers, load, rows = self._workers(), Counter(self._places.values()), self._rows[shard]
         worker = self._places[shard] = min(workers, key=load.__getitem__)
         sizes = None if self._plan.sizes is None else self._plan.sizes[rows]
@@ -128,12 +135,15 @@ class ClusterBooster(Booster):
             self._loss.part(rows),
             replace(self._plan, sizes=sizes),
             None if self._held_out is None else self._held_out[rows],
-            [some[(some >= rows.start) & (some < rows.stop)] - rows.start for some in self._watched],
+            [
+                some[(some >= rows.start) & (some < rows.stop)] - rows.start
+                for some in self._watched
+            ],
             workers[worker],
             self._leader.units.copy(),
         )
         [sent] = self._client.scatter([arguments], workers=[worker], hash=False)
-        self._actors[shard] = self._client.submit(
+        self._started[shard] = self._client.submit(
             ShardBooster, sent, actor=True, pure=False, workers=[worker]
         )
 
@@ -143,9 +153,9 @@ class ClusterBooster(Booster):
         return self._client.nthreads()
 
 
-def _attempt(step: Any) -> Any:
+def _attempt(step: Callable[..., Any], *arguments: Any) -> Any:
     try:
-        return step()
+        return step(*arguments)
     except _LOST:
         return None
 

@@ -34,6 +34,8 @@ class FlatLogLoss(LogLoss):
     It has a memory, so it serves one booster only.
     """
 
+    is_by_row = False
+
     def __init__(
         self, events: Events, masses: Floats, flat_rows: Sequence[NDArray], strength: float
     ) -> None:

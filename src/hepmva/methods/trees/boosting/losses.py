@@ -1,6 +1,8 @@
 """What boosting minimises. A loss holds the training targets and knows its derivatives."""
 
 from abc import ABC, abstractmethod
+from copy import copy
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,12 +34,14 @@ class Loss(ABC):
         offset, scale: the forest's margins are ``offset + scale * margins``.
         own_hessians: whether `fill` writes a hessian per output before the shared one.
         largest_step: the bound on a leaf's Newton step.
+        is_by_row: whether a shard's rows need nothing from the others.
     """
 
     name: str
     link = "identity"
     own_hessians = False
     largest_step = np.inf
+    is_by_row = True
     start: Floats
     offset: Floats | float = 0.0
     scale: Floats | float = 1.0
@@ -46,6 +50,13 @@ class Loss(ABC):
     def __init__(self, events: Events) -> None:
         self.weights = events.weights
         self._negative_rows = np.flatnonzero(events.weights < 0)
+
+    def part(self, rows: slice) -> Self:
+        """Return this loss on a range of the rows."""
+        part = copy(self)
+        part.weights = self.weights[rows]
+        part._negative_rows = np.flatnonzero(part.weights < 0)
+        return part
 
     def fill(self, margins: Singles, terms: Singles, start: int, stop: int) -> None:
         """Write the pulls and hessians of these rows, as `Grower` wants them.
@@ -79,6 +90,10 @@ class Loss(ABC):
         self, tree: Tree, output: int, margins: Singles, bins: Bins, held_out: NDArray | None
     ) -> None:
         """Replace the leaves' Newton steps, where the loss has a better way."""
+        self.limit_steps(tree)
+
+    def limit_steps(self, tree: Tree) -> None:
+        """Keep the leaves' values within `largest_step`."""
         if self.largest_step < np.inf:
             np.minimum(tree.values, self.largest_step, out=tree.values)
             np.maximum(tree.values, -self.largest_step, out=tree.values)
@@ -98,6 +113,11 @@ class LogLoss(Loss):
         logs = np.log(self._priors)
         self.start = logs - logs.mean() if self.own_hessians else np.diff(logs)
         self._margin_range = np.minimum(self.start, 0) - 10, np.maximum(self.start, 0) + 10
+
+    def part(self, rows: slice) -> Self:
+        part = super().part(rows)
+        part._labels = self._labels[rows]
+        return part
 
     def _fill(self, margins: Singles, terms: Singles, start: int, stop: int) -> None:
         write = softmax_terms if self.own_hessians else logistic_terms
@@ -133,6 +153,11 @@ class SquaredError(Loss):
         self.start = np.zeros(len(self._targets))
         self._margin_range = self._targets.min(axis=1), self._targets.max(axis=1)
 
+    def part(self, rows: slice) -> Self:
+        part = super().part(rows)
+        part._targets = np.ascontiguousarray(self._targets[:, rows])
+        return part
+
     def _fill(self, margins: Singles, terms: Singles, start: int, stop: int) -> None:
         squared_terms(margins, self._targets, self.weights, start, stop, terms)
 
@@ -163,6 +188,7 @@ class QuantileLoss(SquaredError):
     """The pinball loss. Trees are grown on the residuals' signs, and leaves hold quantiles."""
 
     name = "pinball loss / spread"
+    is_by_row = False
 
     def __init__(self, events: Events, level: float) -> None:
         self._level = level

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +12,13 @@ from numpy.typing import NDArray
 from hepmva import progress
 from hepmva.compute.threads import thread_map
 from hepmva.methods.trees.boosting.booster import Booster, Plan
+from hepmva.methods.trees.boosting.cluster import booster_class
 from hepmva.methods.trees.boosting.losses import Loss
 from hepmva.methods.trees.engine import Bins, Tree
 
 _ROWS_FOR_TRAINING_LOSS = 10_000
 _MOST_VALIDATION_ROWS = 500_000
+_TRAINING, _VALIDATION = range(2)  # The sets of rows that a booster watches.
 
 
 @dataclass
@@ -66,10 +69,12 @@ def boost(
     trained = np.flatnonzero(~held_out[0]) if held_out else None
     watched = _spread(trained, _ROWS_FOR_TRAINING_LOSS, bins.n_rows)
     del trained
-    masks: Sequence[NDArray[np.bool_] | None] = held_out or [None]
+    splits: list[Any] = list(zip(held_out, validating, strict=True)) or [(None, watched)]
+    kind = booster_class(bins, loss, plan)
     with ExitStack() as stack:
-        boosters = [
-            stack.enter_context(Booster(bins, loss, plan, rows, threads_each)) for rows in masks
+        boosters: list[Booster] = [
+            stack.enter_context(kind(bins, loss, plan, mask, [watched, rows], threads_each))
+            for mask, rows in splits
         ]
         advance = stack.enter_context(progress.task("Growing trees", n_rounds))
         n_done = last_watched = 0
@@ -79,17 +84,17 @@ def boost(
             n_done += n_new
             advance(n_new)
             if n_done >= 1.3 * last_watched or n_done == n_rounds:
-                run.training_loss[n_done] = _mean_loss(loss, boosters[:1], [watched])
+                run.training_loss[n_done] = _mean_loss(boosters[:1], _TRAINING)
                 last_watched = n_done
             if patience is None:
                 run.best_round = n_done
                 continue
-            current = run.validation_loss[n_done] = _mean_loss(loss, boosters, validating)
+            current = run.validation_loss[n_done] = _mean_loss(boosters, _VALIDATION)
             if not run.best_round or current < run.best_loss - patience.tolerance * abs(current):
                 run.best_round = n_done
             elif n_done >= run.best_round * (1 + patience.stretch) + patience.rounds:
                 break
-        run.training_loss[n_done] = _mean_loss(loss, boosters[:1], [watched])
+        run.training_loss[n_done] = _mean_loss(boosters[:1], _TRAINING)
     run.rounds = boosters[0].rounds[: run.best_round]
     return run
 
@@ -103,10 +108,6 @@ def _spread(rows: NDArray | None, most: int, n_rows: int = 0) -> NDArray:
     return picks if rows is None else rows[picks]
 
 
-def _mean_loss(loss: Loss, boosters: list[Booster], row_sets: list[NDArray]) -> float:
-    total = weight = np.float64(0)
-    for booster, rows in zip(boosters, row_sets, strict=True):
-        weights = loss.weights[rows]
-        total += (loss.per_event(booster.margins[:, rows], rows) * weights).sum()
-        weight += weights.sum()
+def _mean_loss(boosters: list[Booster], watched: int) -> float:
+    total, weight = np.sum([booster.loss_sums(watched) for booster in boosters], axis=0)
     return float(total / weight if weight > 0 else total)

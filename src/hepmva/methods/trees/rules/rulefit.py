@@ -16,7 +16,7 @@ from hepmva.methods.events import Events, effective_size
 from hepmva.methods.resampling import without_negative_weights
 from hepmva.methods.trees import options
 from hepmva.methods.trees.boosting import losses
-from hepmva.methods.trees.boosting.booster import Booster, Plan
+from hepmva.methods.trees.boosting.booster import LocalBooster, Plan
 from hepmva.methods.trees.engine import Rules, join_forests
 from hepmva.methods.trees.options import COUNT, FRACTION, POSITIVE
 from hepmva.methods.trees.rules.base import RuleMethod
@@ -107,7 +107,7 @@ class _RuleFit(RuleMethod):
         slopes = find_slopes(columns.values, numeric, events.weights, self.winsorise)
 
         def find_terms(held_out: NDArray[np.bool_] | None) -> Terms:
-            with Booster(columns.bins, loss, plan, held_out, 1) as booster:
+            with LocalBooster(columns.bins, loss, plan, held_out, (), 1) as booster:
                 booster.add_rounds(self.n_estimators)
             rules = columns.rules_of([tree for (tree,) in booster.rounds])
             return Terms.of(rules, slopes, columns.values)
