@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hepmva.compute.jit import as_int, lean_kernel, part
+from hepmva.compute.jit import as_index, as_int, lean_kernel, part
+from hepmva.compute.simd import prefetch
 from hepmva.compute.threads import for_row_ranges
 from hepmva.models.bushes import BushScorer
 from hepmva.models.byte_trees import MAX_LEAVES, add_leaf_values
@@ -17,18 +18,18 @@ from hepmva.models.form import Floats, Inputs
 
 _FEWEST_ROWS_FOR_BLOCKS = 32
 _LEVELS_BETWEEN_SWEEPS = 3  # A sweep sets aside the events that have reached a leaf.
-_WALK_BLOCK = 2048  # Many events per tree, since a deep tree must be fetched from memory.
+# A deep tree must be fetched from memory, so it takes as many events as stay in the cache.
+_WALK_BYTES, _WALK_ROWS = 2**20, (2048, 8192)
 _TREES_AT_ONCE = 32  # For a single event.
-_NODE = np.dtype(
-    [("threshold", "f8"), ("child", "u4"), ("feature", "u4"), ("set", "i4"), ("missing_right", "?"),
-     ("is_split", "?")],
-    align=True,
-)  # fmt: skip
+# A node's test is twice its input's number, plus 1 if a missing value goes right.
+_NODE = np.dtype([("threshold", "f8"), ("child", "u4"), ("test", "u4")])
+_NODES_A_CACHE_LINE = 64 // _NODE.itemsize
 
 
 class _Walk(NamedTuple):
     nodes: NDArray
     leaf_numbers: NDArray[np.int32]
+    sets: NDArray[np.int32]
     set_starts: NDArray[np.int32]
     categories: Floats
 
@@ -55,9 +56,10 @@ class ForestScorer:
             return margins
         margins, walk = np.empty((len(forest.baseline), len(X))), self._walk
         margins[:] = forest.baseline[:, None]
+        block = min(max(_WALK_BYTES // (X.shape[1] * X.itemsize), _WALK_ROWS[0]), _WALK_ROWS[1])
 
         def by_walking(start: int, stop: int) -> None:
-            scratch = np.empty((3, min(stop - start, _WALK_BLOCK)), np.uint32)
+            scratch = np.empty((3, max(1, min(stop - start, block))), np.uint32)
             trees = forest.roots, forest.outputs, self._values
             _add_by_walking(X, start, stop, walk, *trees, scratch, margins)
 
@@ -73,22 +75,19 @@ class ForestScorer:
     def _walk(self) -> _Walk:
         forest = self._forest
         nodes = np.empty(len(forest.feature), _NODE)
-        nodes["is_split"] = is_split = forest.feature >= 0
+        is_split = forest.feature >= 0
         # A leaf sends every event left, to itself, so a walk need not look where it is.
         nodes["threshold"] = np.where(is_split, forest.threshold, np.inf)
         nodes["child"] = np.where(is_split, forest.child, np.arange(len(nodes)))
-        nodes["feature"] = np.maximum(forest.feature, 0)
-        nodes["set"] = np.where(is_split, forest.category_set, -1)
-        nodes["missing_right"] = is_split & ~forest.missing_left
-        return _Walk(nodes, forest.child, forest.set_starts, forest.categories)
+        nodes["test"] = np.where(is_split, 2 * forest.feature + ~forest.missing_left, 0)
+        sets = np.where(is_split, forest.category_set, np.int32(-1))
+        return _Walk(nodes, forest.child, sets, forest.set_starts, forest.categories)
 
     @cached_property
     def _plain_nodes(self) -> tuple[NDArray, NDArray, NDArray, NDArray]:
         """numba takes longer to check the type of a `_Walk` than one event takes to score."""
-        nodes = self._walk.nodes
-        names = "threshold", "child", "feature", "missing_right"
-        thresholds, children, features, missing_right = (nodes[name].copy() for name in names)
-        return thresholds, children, features, missing_right
+        nodes, tests = self._walk.nodes, self._walk.nodes["test"]
+        return nodes["threshold"].copy(), nodes["child"].copy(), tests // 2, tests % 2 == 1
 
     @cached_property
     def _bushes(self) -> BushScorer:
@@ -107,9 +106,13 @@ def _add_by_walking(
     scratch: NDArray,
     margins: Floats,
 ) -> None:
-    for block in range(start, stop, _WALK_BLOCK):
-        leaves = scratch[0, : min(_WALK_BLOCK, stop - block)]
+    for block in range(start, stop, scratch.shape[1]):
+        leaves = scratch[0, : stop - block]
         for tree in range(len(roots)):
+            end = roots[tree + 1] if tree + 1 < len(roots) else len(walk.nodes)
+            if end - roots[tree] < 16 * len(leaves):  # The events will visit most of it.
+                for node in range(roots[tree], end, _NODES_A_CACHE_LINE):
+                    prefetch(walk.nodes, node)
             _find_leaves(X, block, walk, as_int(roots[tree]), leaves, scratch[1:])
             add_leaf_values(leaves, values, margins[outputs[tree] :], block)
 
@@ -164,21 +167,24 @@ def _find_leaves(
         n_left = np.uint64(0)
         for position in range(n_pending):
             event, place = events[position], places[position]
-            leaves[event] = walk.leaf_numbers[place]
+            leaves[event] = place
             events[n_left], places[n_left] = event, place
-            n_left += np.uint64(nodes[place].is_split)
+            n_left += np.uint64(nodes[place].child != place)
         n_pending = as_int(n_left)
+    for event in range(len(leaves)):
+        leaves[event] = walk.leaf_numbers[leaves[event]]
 
 
 @part
 def _descend(rows: Inputs, walk: _Walk, events: NDArray, places: NDArray, has_sets: bool) -> None:
     for position in range(len(events)):
-        node = walk.nodes[places[position]]
-        value = rows[events[position], node.feature]
+        place = places[position]
+        node = walk.nodes[place]
+        value = rows[events[position], as_index(node.test >> 1)]
         is_outside = not value <= node.threshold
-        if has_sets and node.set >= 0:
-            is_outside = not _in_set(value, walk, node.set)
-        places[position] = node.child + (is_outside & ((value == value) | node.missing_right))
+        if has_sets and walk.sets[place] >= 0:
+            is_outside = not _in_set(value, walk, walk.sets[place])
+        places[position] = node.child + (is_outside & ((value == value) | bool(node.test & 1)))
 
 
 @part
