@@ -26,15 +26,24 @@ def log_loss(y: ArrayLike, probability: ArrayLike, sample_weight: ArrayLike | No
     """
     p = numbers(probability, "probability", (1, 2))
     weights = weights_for(sample_weight, len(p))
-    refuse_nan(p, weights, "probability")
-    if np.any((p < -1e-6) | (p > 1 + 1e-6)):
-        raise HepmvaError("probability must lie between 0 and 1. Give probabilities, not margins.")
+    return float(weights @ log_losses(y, p, weights) / positive_sum(weights.sum(), "the events"))
+
+
+def log_losses(y: ArrayLike, p: Floats, weights: Floats) -> Floats:
+    """Return each event's -ln p(true class)."""
+    check_probabilities(p, weights)
     if p.ndim == 1:
         of_truth = np.where(signal_flags(y, len(p)), p, 1 - p)
     else:
-        of_truth = p[np.arange(len(p)), _class_numbers(y, len(p), p.shape[1], "y")]
-    losses = -np.log(np.fmax(of_truth, _SMALLEST_PROBABILITY))
-    return float(weights @ losses / positive_sum(weights.sum(), "the events"))
+        of_truth = p[np.arange(len(p)), class_numbers(y, len(p), p.shape[1], "y")]
+    return -np.log(np.fmax(of_truth, _SMALLEST_PROBABILITY))
+
+
+def check_probabilities(p: Floats, weights: Floats) -> None:
+    """Raise if a score is missing, or is no probability."""
+    refuse_nan(p, weights, "probability")
+    if np.any((p < -1e-6) | (p > 1 + 1e-6)):
+        raise HepmvaError("probability must lie between 0 and 1. Give probabilities, not margins.")
 
 
 def confusion_matrix(
@@ -46,8 +55,8 @@ def confusion_matrix(
 ) -> Floats:
     """Return the Σw of each true class (rows) and predicted class (columns), numbered from 0."""
     n_rows = np.size(y)
-    truth = _class_numbers(y, n_rows, n_classes, "y")
-    chosen = _class_numbers(predicted, n_rows, n_classes, "predicted")
+    truth = class_numbers(y, n_rows, n_classes, "y")
+    chosen = class_numbers(predicted, n_rows, n_classes, "predicted")
     size = n_classes or int(max(truth.max(initial=0), chosen.max(initial=0))) + 1
     sums = np.bincount(truth * size + chosen, weights_for(sample_weight, n_rows), size * size)
     return sums.reshape(size, size).astype(np.float64)
@@ -107,7 +116,8 @@ def _equal_share_edges(x: Floats, sizes: Floats, n_bins: int) -> Floats:
     return np.union1d(edges, np.nextafter(edges[1:][edges[1:] == edges[:-1]], -np.inf))
 
 
-def _class_numbers(y: ArrayLike, n_rows: int, n_classes: int | None, name: str) -> NDArray[np.intp]:
+def class_numbers(y: ArrayLike, n_rows: int, n_classes: int | None, name: str) -> NDArray[np.intp]:
+    """Return one class number per row, below ``n_classes`` if that is known."""
     values = numbers(y, name)
     if len(values) != n_rows:
         raise HepmvaError(f"{name} has {len(values)} entries. Give one for each event: {n_rows}.")

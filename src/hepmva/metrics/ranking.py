@@ -22,6 +22,15 @@ def ordered_pairs(is_first: Flags, scores: Floats, weights: Floats) -> tuple[flo
     return _count_pairs(_falling_events(is_first, scores, weights))
 
 
+def places(falling: Floats, scores: Floats) -> NDArray[np.intp]:
+    """Return, for each score, the number of ``falling`` values above it."""
+    keys, row_mask = _sorted_keys(scores + 0.0)
+    rows = (keys & row_mask).astype(np.intp)  # Searches in nearly sorted order stay in the cache.
+    found = np.empty(len(scores), np.intp)
+    found[rows] = np.searchsorted(-falling, -scores[rows])
+    return found
+
+
 def _falling_events(is_first: Flags, scores: Floats, weights: Floats) -> Floats:
     """Return a row per event, by falling score: score, and weight in the first and second sample.
 
@@ -29,16 +38,21 @@ def _falling_events(is_first: Flags, scores: Floats, weights: Floats) -> Floats:
     bits of a score, then the row's number, and the few scores that tie in those bits are put in
     order afterwards.
     """
-    row_mask = np.uint64((1 << len(scores).bit_length()) - 1)
     scores = scores + 0.0  # Makes -0 equal to 0 in its bits too.
-    keys = _packed_keys(scores.view(np.uint64), row_mask)
-    keys.sort()
+    keys, row_mask = _sorted_keys(scores)
     events = np.empty((len(scores), 3))
     is_first, weights = _plain(is_first), _plain(weights)
     _gather(keys, row_mask, is_first, scores, weights, events)
     if not _mend_order(events):
         events = events[np.argsort(-events[:, 0])]
     return events
+
+
+def _sorted_keys(scores: Floats) -> tuple[NDArray[np.uint64], np.uint64]:
+    row_mask = np.uint64((1 << len(scores).bit_length()) - 1)
+    keys = _packed_keys(scores.view(np.uint64), row_mask)
+    keys.sort()
+    return keys, row_mask
 
 
 def _plain(array: NDArray) -> NDArray:

@@ -16,7 +16,7 @@ from hepmva.metrics.checks import (
     signal_flags,
     weights_for,
 )
-from hepmva.metrics.ranking import ordered_pairs, tally
+from hepmva.metrics.ranking import ordered_pairs, places, tally
 from hepmva.metrics.weighted import rising
 
 
@@ -63,7 +63,8 @@ class RocCurve:
         of the result is its error.
         """
         _, signal_pull, background_pull = self._pulls()
-        step = np.searchsorted(-self.thresholds[1:], -score).clip(max=len(signal_pull) - 1)
+        step = places(self.thresholds[1:], np.asarray(score, np.float64))
+        step = step.clip(max=len(signal_pull) - 1)
         return weights * np.where(is_signal, signal_pull[step], background_pull[step])
 
     def efficiency_at(self, background_efficiency: float) -> Estimate:

@@ -6,6 +6,7 @@ import numpy as np
 
 from hepmva.pictures import Table
 from hepmva.study.judging.cuts import cut_text
+from hepmva.study.judging.differences import lead_text
 from hepmva.study.judging.overtraining import OVERTRAINING_CAPTION, overtraining_cell
 from hepmva.study.judging.results import Finding
 from hepmva.study.judging.tested import Contender, trained
@@ -111,11 +112,8 @@ def _best_method_text(best: Contender, others: Sequence[Contender]) -> str:
     area = with_error(figures["auc"], figures["auc_error"])
     text = f"{best.name} reaches an AUC of {area}."
     if others:
-        second = others[0]
-        close = figures["auc"] - second.figures["auc"] < figures["auc_error"]
-        text = f"{best.name} separates best, with an AUC of {area}; {second.name} "
-        text += f"is {'within that error' if close else 'next'}, at "
-        text += f"{with_error(second.figures['auc'], second.figures['auc_error'])}."
+        text = f"{best.name} separates best, with an AUC of {area}. "
+        text += lead_text(others, lambda one: number(one.figures["auc"]))
     subject = best.name if others else "It"
     if "balanced_accuracy" in figures:
         accuracy = percent(figures["balanced_accuracy"])

@@ -19,6 +19,7 @@ from hepmva.study.judging.class_verdict import (
     class_findings,
 )
 from hepmva.study.judging.cuts import best_cuts, cut_pictures, cut_table
+from hepmva.study.judging.differences import compare_with_best
 from hepmva.study.judging.inputs import class_colours
 from hepmva.study.judging.overtraining import OvertrainingTest, overtraining_findings
 from hepmva.study.judging.results import Section
@@ -46,6 +47,8 @@ def judge_classification(outcome: Outcome, tested: Tested, found: list[Contender
     ranked = best_first(found, "auc")
     pictures = judge.roc_pictures(ranked, curves)
     pictures.append(class_details(ranked))
+    y = tested.y == judge.signal if judge.two_classes else tested.y
+    pictures += compare_with_best(outcome, replace(tested, y=y), ranked, "auc")
     if not judge.two_classes:
         pictures.append(_class_table(ranked))
     if judge.signal is not None:

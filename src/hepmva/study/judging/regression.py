@@ -11,6 +11,7 @@ from hepmva import metrics
 from hepmva.errors import HepmvaError
 from hepmva.metrics.checks import Floats
 from hepmva.pictures import Curves, Picture, Series, Table
+from hepmva.study.judging.differences import compare_with_best, lead_text
 from hepmva.study.judging.inputs import MOST_DRAWN, correlation_matrix
 from hepmva.study.judging.overtraining import (
     OVERTRAINING_CAPTION,
@@ -67,6 +68,8 @@ def judge_regression(outcome: Outcome, tested: Tested, found: list[Contender]) -
     detailed = sorted(targets, key=lambda one: one.baseline is None)[:_MOST_DETAILED_TARGETS]
     for target in detailed:
         sections.append(target.section(ranked, scattered=[] if many else trained(ranked)[:2]))
+    if differences := compare_with_best(outcome, tested, ranked, "relative_rmse"):
+        sections.append(Section(title="Differences between methods", pictures=differences))
     findings = _findings(targets, ranked)
     findings += overtraining_findings(trained(ranked), "relative_rmse", "relative RMSE", outcome)
     return Performance(ranked, _comparison(targets, ranked), findings, sections, figures)
@@ -214,7 +217,7 @@ def _findings(targets: Sequence[TargetJudge], ranked: Sequence[Contender]) -> li
     else:
         text += f" RMSE is on average {percent(relative)} of the spread of a target."
     if others:
-        text += f" {others[0].name} is next, at {percent(others[0].figures['relative_rmse'])}."
+        text += f" {lead_text(others, lambda one: percent(one.figures['relative_rmse']))}"
     findings = [Finding("good", text)]
     by_target = best.figures["targets"]
     corrected = [target for target in targets if target.before][:_MOST_DETAILED_TARGETS]
