@@ -116,7 +116,7 @@ def test_held_out_events_play_no_part():
 
 
 def test_guests_categories_and_transforms_of_three_classes():
-    parts = [{"cut": "x > 0", "method": "fisher"}, {"method": "linear"}]
+    parts = [{"cut": "y > 0", "method": "fisher"}, {"method": "linear"}]
     methods = {
         "guest": LogisticRegression(),
         "split": {"categories": parts},
