@@ -22,6 +22,7 @@ from hepmva.metrics.roc import Estimate, RocCurve, efficiency_at, roc_auc, roc_a
 from hepmva.metrics.significance import (
     SIGNIFICANCES,
     Cut,
+    ams,
     asimov_z,
     best_cut,
     s_over_sqrt_b,
@@ -43,6 +44,7 @@ __all__ = [
     "KSResult",
     "Resolution",
     "RocCurve",
+    "ams",
     "asimov_z",
     "best_cut",
     "confusion_matrix",

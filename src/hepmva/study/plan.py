@@ -1,5 +1,6 @@
 """A study with its files opened and its expressions parsed, before any event is read."""
 
+import glob
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -42,6 +43,7 @@ class Plan:
         left_out: why each column is no default variable, as far as its name and type tell.
         cuts: by its text, the name of the recipe's variable that holds a category's cut.
         n_flags: how many variables, at the recipe's end, are only there for such cuts.
+        collisions: the collision data, which nothing is trained on.
     """
 
     study: Study
@@ -56,6 +58,11 @@ class Plan:
     blocks: Sequence[Block] = ()
     cuts: Mapping[str, str] = field(default_factory=dict)
     n_flags: int = 0
+    collisions: OpenSample | None = None
+
+    def parse(self, text: str) -> Expression:
+        """Parse a further expression, which may use the study's aliases."""
+        return _parser(self.study, self.sources[0])(text)
 
     def offer(self, recipe: Recipe) -> Offer:
         """Return the inputs that methods can choose from, once this is the recipe."""
@@ -93,12 +100,14 @@ class Plan:
 
     def input_files(self) -> list[Path]:
         """Every local file that the study reads."""
-        tables = [table for source in self.sources for table in (source, *source.friends)]
+        sources = [*self.sources, *(self.collisions.sources if self.collisions else ())]
+        tables = [table for source in sources for table in (source, *source.friends)]
         return [table.path for table in tables if table.path is not None]
 
 
 def make_plan(study: Study) -> Plan:
     """Open the samples, and check that each has every column that the study needs."""
+    study = _with_data_anchored(study)
     opened = [
         open_sources(sample.files or [sample.table], sample.tree, sample.friends)
         for sample in study.samples
@@ -112,7 +121,7 @@ def make_plan(study: Study) -> Plan:
             sources=of_sample,
             cut=read(sample.cut) if sample.cut else None,
             weight=read(weight) if (weight := sample.weight or study.weight) else None,
-            scale=_scale(sample.scale, of_sample),
+            scale=scale_of(sample.scale, of_sample),
         )
         for name, sample, of_sample in zip(_sample_names(study), study.samples, opened, strict=True)
     ]
@@ -160,10 +169,36 @@ def make_plan(study: Study) -> Plan:
         nested.blocks,
         {text: cut.name for text, cut in cuts.items()},
         len(flags),
+        _open_collisions(study, read),
     )
     _check_names(plan)
     _check_columns(plan)
     return plan
+
+
+def _with_data_anchored(study: Study) -> Study:
+    """The paths in [data] start from the study file's folder, as those of the samples do."""
+    if study.data is None:
+        return study
+    folder = study.file.parent if study.file else Path.cwd()
+
+    def anchor(path: str) -> str:
+        if "://" in path or path.startswith((":", "~")):
+            return path
+        return str(Path(glob.escape(str(folder)) if glob.has_magic(path) else folder, path))
+
+    return study.replace(data=study.data.with_paths(anchor))
+
+
+def _open_collisions(study: Study, read: Parser) -> OpenSample | None:
+    if (data := study.data) is None:
+        return None
+    settings = Sample(files=data.files, table=data.table, tree=data.tree, friends=data.friends)
+    try:
+        sources = open_sources(data.files or [data.table], data.tree, data.friends)
+    except HepmvaError as error:
+        raise HepmvaError(f"In [data]: {error}") from None
+    return OpenSample("data", settings, sources, read(data.cut) if data.cut else None, None, 1.0)
 
 
 def _flags(
@@ -211,7 +246,8 @@ def _sample_names(study: Study) -> list[str]:
     return names
 
 
-def _scale(scale: float | Scale, sources: Sequence[Source]) -> float:
+def scale_of(scale: float | Scale, sources: Sequence[Source]) -> float:
+    """Return the factor on the weights of a sample with these tables."""
     if not isinstance(scale, Scale):
         return scale
     total = scale.sum_of_weights

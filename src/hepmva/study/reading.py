@@ -1,7 +1,7 @@
 """Reading a study's samples, once for all methods and folds."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -156,7 +156,7 @@ class _SampleReader:
             first_row = np.repeat(np.cumsum(rows.counts) - rows.counts, rows.counts)
             extras[OBJECT] = (np.arange(len(rows)) - first_row).astype(np.int32)
         if recipe.missing and len(self._plan.targets) == 1:  # -1 may be a marker and a class.
-            extras[LABEL] = _with_markers(self._plan.targets[0], chunk, rows)
+            extras[LABEL] = with_markers(self._plan.targets[0], chunk, rows)
         self._count_markers(chunk, rows)
         return replace(rows, weights=weights, extras=extras).passing()
 
@@ -165,16 +165,19 @@ class _SampleReader:
         for variable, values in zip(recipe.variables, rows.values, strict=True):
             markers = dict.fromkeys(recipe.missing + variable.missing)
             if markers and (missing := rows.passed & is_missing(values)).any():
-                given = _with_markers(variable.expression, chunk, rows)[missing]
+                given = with_markers(variable.expression, chunk, rows)[missing]
                 given = given[~is_missing(given)]
                 for marker in markers:
                     marked = is_missing(without_markers(given, [marker]))
                     self._n_marked[variable.name, marker] += int(marked.sum())
 
 
-def _with_markers(expression: Expression, chunk: Chunk, rows: Rows) -> NDArray:
+def with_markers(
+    expression: Expression, chunk: Chunk, rows: Rows, rename: Mapping[str, str] | None = None
+) -> NDArray:
     """Evaluate for the same rows, as if no marker were declared."""
-    values = expression.values(evaluation.Chunk(chunk.columns, chunk.n_rows, chunk.first_entry))
+    columns = evaluation.Chunk(chunk.columns, chunk.n_rows, chunk.first_entry, rename)
+    values = expression.values(columns)
     if values.collection is not None:
         return values.flat
     return values.spread(None, chunk.n_rows)[rows.entries - chunk.first_entry]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from hepmva.data import Source
 from hepmva.errors import HepmvaError, suggest
+from hepmva.expressions import Expression
 from hepmva.models.recipe import Recipe
 
 Renames = Mapping[str, str]
@@ -34,11 +35,12 @@ def resolve_variations(
     variations: Mapping[str, Renames | None] | Iterable[str],
     recipe: Recipe,
     sources: Sequence[Source],
+    others: Sequence[Expression | None] = (),
 ) -> dict[str, Renames]:
-    """Return, for each variation, its renames of the columns that the model uses."""
+    """Return, for each variation, its renames of the columns that the model or ``others`` use."""
     if not isinstance(variations, Mapping):
         variations = parse_variations([variations] if isinstance(variations, str) else variations)
-    used = recipe.columns()
+    used = recipe.columns(*others)
     # Any input's columns count, so that an input that lacks a varied one is an error.
     known = {name for source in sources for name in source.columns}
     resolved: dict[str, Renames] = {}
