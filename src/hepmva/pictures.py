@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +49,33 @@ class Curves(Picture):
     y_range: tuple[float, float] | None = None
     x_names: Sequence[str] = ()
     legend_at: Literal["best", "lower right", "upper right"] = "best"
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One sample's yield in each bin of a `Stack`."""
+
+    label: str
+    values: NDArray
+    is_signal: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stack(Picture):
+    """Simulated samples on top of each other, with the ``error`` of their sum.
+
+    ``observed`` counts are drawn over it, with their ratio to it in a panel below. ``unblinded``
+    is an outline of the sum with the events that the layers leave out.
+    """
+
+    x_label: str
+    edges: ArrayLike
+    layers: Sequence[Layer]
+    error: ArrayLike
+    observed: ArrayLike | None = None
+    unblinded: ArrayLike | None = None
+    log_y: bool = False
+    x_names: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

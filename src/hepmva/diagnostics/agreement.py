@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import gammaincc
 
 from hepmva.errors import HepmvaError
@@ -44,7 +44,7 @@ def shape_agreement(observed: ArrayLike, expected: ArrayLike, variances: ArrayLi
     shares = np.where(shares > 0, shares, np.sqrt(squares) / 2)
     n_events, shares = int(counts.sum()), shares / shares.sum()
 
-    def statistic(data: Floats) -> Floats:
+    def statistic(data: NDArray) -> Floats:
         fitted = n_events * shares
         return np.sum(asimov_z(data - fitted, fitted, n_events * np.sqrt(squares)) ** 2, axis=-1)
 

@@ -16,7 +16,7 @@ _ENDS = np.array(
     [
         factor * end ** (_POWERS - order)
         for end in (1.0, -1.0)
-        for order, factor in enumerate([1, _POWERS, _POWERS * (_POWERS - 1)])
+        for order, factor in enumerate([_POWERS**0, _POWERS, _POWERS * (_POWERS - 1)])
     ]
 )
 

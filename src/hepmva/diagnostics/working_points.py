@@ -7,6 +7,7 @@ that chose it.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +19,7 @@ from hepmva.metrics.checks import Floats
 from hepmva.metrics.significance import MIN_EVENTS, trusted_cuts
 from hepmva.metrics.weighted import rising
 
-Figure = Callable[[Floats, Floats, Floats], Floats]  # Of S, B and the background's Σw².
+Figure = Callable[[Any, Any, Any], Floats]  # Of S, B and the background's Σw².
 Rule = Callable[[RocCurve], float]  # A threshold, or NaN if there is none.
 
 _STRICTER_MINIMA = (1, 4, 16)
@@ -109,7 +110,10 @@ def significance(name: str, systematic: float = 0.0, regularisation: float = 10.
         raise HepmvaError(f"systematic is {systematic}. Give a fraction, such as 0.1 for 10%.")
     if name == "z_with_errors":
         return lambda s, b, variance: asimov_z(s, b, np.sqrt(variance + (systematic * b) ** 2))
-    plain = {**SIGNIFICANCES, "ams": partial(ams, regularisation=regularisation)}
+    plain: dict[str, Callable[..., Floats]] = {
+        **SIGNIFICANCES,
+        "ams": partial(ams, regularisation=regularisation),
+    }
     if name not in plain:
         hint = suggest(name, ["z_with_errors", *plain])
         raise HepmvaError(f"There is no significance {name!r}. {hint}")

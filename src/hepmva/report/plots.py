@@ -19,9 +19,11 @@ from hepmva.pictures import (
     Matrix,
     Picture,
     Series,
+    Stack,
     Table,
     TreeDiagram,
 )
+from hepmva.report.stacks import draw_stack
 from hepmva.report.style import colour, shortened
 from hepmva.report.tables import cell_text
 from hepmva.report.trees import draw_tree
@@ -113,6 +115,15 @@ def _set_ranges(picture: Curves, ax: Axes, legend_rows: int) -> None:
         top = low + (high - low) / (1 - 0.065 * legend_rows)
         ax.set_ylim(top=scale.inverted().transform(np.array([top]))[0])
     _space_ticks(ax)
+
+
+@_draw.register
+def _stack(picture: Stack, ax: Axes) -> None:
+    lowest = draw_stack(picture, ax)
+    _space_ticks(ax)
+    lowest.set_xlabel(shortened(picture.x_label, _LONGEST_AXIS_LABEL), parse_math=False)
+    if picture.x_names:
+        _name_ticks(lowest.xaxis, picture.x_names)
 
 
 @_draw.register

@@ -22,10 +22,13 @@ _ONE_SIGMA_TAIL = 0.158655
 def draw_stack(picture: Stack, ax: Axes) -> Axes:
     """Draw on ``ax``, and return the lowest axes, which are to get the labels of x."""
     edges, error = np.asarray(picture.edges, float), np.asarray(picture.error, float)
-    total, entries = np.zeros(len(error)), []
+    total = np.zeros(len(error))
+    entries: list[tuple[Any, str]] = []
     for layer, ink in _bottom_up(picture):
         top = total + np.asarray(layer.values, float)
-        entries.insert(0, (ax.stairs(top, edges, baseline=total, fill=True, color=ink), layer.label))
+        entries.insert(
+            0, (ax.stairs(top, edges, baseline=total, fill=True, color=ink), layer.label)
+        )
         total = top
     ax.stairs(total + error, edges, baseline=total - error, **_BAND)
     heights = [total + error]
@@ -60,7 +63,10 @@ def draw_stack(picture: Stack, ax: Axes) -> Axes:
 def _bottom_up(picture: Stack) -> list[tuple[Layer, str]]:
     """Put small backgrounds lowest, where a logarithmic axis shows them, and the signal on top."""
     ordered = []
-    for is_signal, colours in ((False, _BACKGROUND_COLOURS[:_MOST_BACKGROUNDS]), (True, _SIGNAL_COLOURS)):
+    for is_signal, colours in (
+        (False, _BACKGROUND_COLOURS[:_MOST_BACKGROUNDS]),
+        (True, _SIGNAL_COLOURS),
+    ):
         layers = [layer for layer in picture.layers if layer.is_signal == is_signal]
         if len(layers) > len(colours):
             rest = layers[len(colours) - 1 :]

@@ -71,7 +71,7 @@ class Rescorer:
 
     def __init__(self, prepared: Prepared, table: str, hypothesis: float | None) -> None:
         self._prepared, self._data, self._hypothesis = prepared, prepared.data, hypothesis
-        self.plan = make_plan(prepared.study)
+        self.plan, self.classes = make_plan(prepared.study), prepared.data.classes
         self.recipe = prepared.recipe if hypothesis is None else prepared.recipe.at(hypothesis)
         if prepared.recipe.hypothesis:
             self._check_hypothesis(table)
@@ -205,7 +205,7 @@ class Rescorer:
         return folds
 
 
-def signal_score(outcome: Outcome, scores: Floats) -> Floats:
+def signal_score(outcome: Outcome, scores: NDArray) -> NDArray:
     """Return the signal's column of a classifier's scores."""
     return scores if scores.ndim == 1 else scores[:, outcome.signal]
 

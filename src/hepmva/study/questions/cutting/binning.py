@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -25,7 +26,9 @@ def check_templates(prepared: Prepared, keys: Templates) -> None:
     """Raise if the method is not booked, or a variation cannot be read."""
     if keys.method is not None and keys.method not in prepared.estimators:
         hint = suggest(keys.method, prepared.estimators)
-        raise HepmvaError(f"[templates] names the method {keys.method!r}, which is not booked. {hint}")
+        raise HepmvaError(
+            f"[templates] names the method {keys.method!r}, which is not booked. {hint}"
+        )
     passes_of(Rescorer(prepared, "templates", keys.hypothesis), keys)
 
 
@@ -36,7 +39,11 @@ def answer_templates(prepared: Prepared, outcome: Outcome, keys: Templates) -> A
     passes = passes_of(rescorer, keys)
     nominal = [] if keys.edges else [Job.nominal(sample) for sample in rescorer.samples]
     data = prepared.study.data
-    seen = [Job(rescorer.plan.collisions)] if rescorer.plan.collisions and data and not data.blind else []
+    seen = (
+        [Job(rescorer.plan.collisions)]
+        if rescorer.plan.collisions and data and not data.blind
+        else []
+    )
     jobs = [*nominal, *(one.job for one in passes), *seen]
     with progress.task("Filling templates", sum(job.n_rows for job in jobs)) as advance:
         if nominal:
@@ -67,7 +74,12 @@ class _Filler:
         is_signal, score, weights, parts = map(np.concatenate, zip(*columns, strict=True))
         keys = self._keys
         bins = optimal_bins(
-            is_signal, score, weights, max_bins=keys.max_bins, min_events=keys.min_events, folds=parts
+            is_signal,
+            score,
+            weights,
+            max_bins=keys.max_bins,
+            min_events=keys.min_events,
+            folds=parts,
         )
         self.edges = bins.edges
         self.fold_edges = np.tile(np.median(bins.fold_edges, axis=0), (len(self.fold_edges), 1))
@@ -77,8 +89,7 @@ class _Filler:
         """Return the templates in the common bins, and in each fold's own."""
         sizes = (len(self.edges) - 1, self.fold_edges.shape[1] + 1)
         filled: list[dict[tuple[str, int, Side], Histogram]] = [
-            defaultdict(lambda size=size: Histogram(np.zeros(size), np.zeros(size)))  # type: ignore[misc]
-            for size in sizes
+            defaultdict(partial(Histogram, np.zeros(size), np.zeros(size))) for size in sizes
         ]
         for one in passes:
             for batch in self.rescorer.batches(one.job, advance):
@@ -95,7 +106,9 @@ class _Filler:
 
     def count(self, job: Job, advance: Advance) -> Floats:
         batches = self.rescorer.batches(job, advance)
-        return np.sum([Histogram.of(self._score(one), self.edges).yields for one in batches], axis=0)
+        return np.sum(
+            [Histogram.of(self._score(one), self.edges).yields for one in batches], axis=0
+        )
 
     def _score(self, batch: Batch) -> Floats:
         return signal_score(self._outcome, self.rescorer.scores(self.method, batch))
@@ -109,7 +122,10 @@ class _Filler:
                     for name, variation in self._keys.variations.items()
                     if number in varied_classes(self.rescorer, sample, variation)
                 }
-                nominal, is_signal = sums[sample.name, number, NOMINAL], number == self._outcome.signal
+                nominal, is_signal = (
+                    sums[sample.name, number, NOMINAL],
+                    number == self._outcome.signal,
+                )
                 if nominal.variances.any() or not (is_signal and self._keys.hypothesis is not None):
                     templates.append(Template(process, nominal, is_signal, variations))
         return templates

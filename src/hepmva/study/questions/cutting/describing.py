@@ -80,7 +80,9 @@ def _findings(figures: dict[str, Any], keys: Templates, templates: TemplateSet) 
     background, doubts = templates.total(signal=False), []
     if keys.edges and (n_joined := len(keys.edges) - len(templates.edges)):
         doubts.append(f"{counted(n_joined, 'bin')} with no positive background joined a neighbour")
-    if n_sparse := int((~has_events(background.yields, background.variances, keys.min_events)).sum()):
+    if n_sparse := int(
+        (~has_events(background.yields, background.variances, keys.min_events)).sum()
+    ):
         doubts.append(
             f"the background has under {keys.min_events:g} effective events in "
             f"{counted(n_sparse, 'bin')}"

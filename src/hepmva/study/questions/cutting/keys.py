@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, StrictInt, model_validator
 from hepmva.errors import HepmvaError
 from hepmva.study.settings import Expression, Files, Label, Numbers, Settings, as_list
 
+ROOT_FILE, WORKSPACE_FILE = "templates.root", "workspace.json"
 MOST_BINS = 100
 _USUAL_EFFICIENCIES = (0.5, 0.7, 0.9)
 
@@ -109,12 +110,14 @@ class Templates(Settings):
         method: by default, the one that separates the signal best.
         min_events: the effective background events that each optimised bin must hold.
         edges: fixed bins, instead of optimised ones.
+        hypothesis: in a parameterised study, the signal's value to score at.
     """
 
     method: str | None = None
     max_bins: StrictInt = Field(10, ge=1, le=MOST_BINS)
     min_events: float = Field(10.0, ge=1)
     edges: list[float] | None = Field(None, min_length=2, max_length=MOST_BINS + 1)
+    hypothesis: float | None = None
     variations: dict[str, Variation] = Field({})
 
     @model_validator(mode="after")

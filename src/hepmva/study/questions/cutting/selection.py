@@ -53,7 +53,9 @@ def answer_selection(outcome: Outcome, keys: Selection) -> Answer:
 def _errors(keys: Selection) -> str:
     if not keys.systematic:
         return "the background's simulation statistics"
-    return f"a {_level(keys.systematic)} systematic error and simulation statistics on the background"
+    return (
+        f"a {_level(keys.systematic)} systematic error and simulation statistics on the background"
+    )
 
 
 def _level(fraction: float) -> str:
@@ -77,7 +79,7 @@ def _cuts(events: ScoredEvents, keys: Selection) -> dict[str, Points]:
         s, b = point.signal, point.background
         return asdict(point) | {
             "asimov_z": float(asimov_z(s, b)),
-            "z_with_errors": float(figures["z_with_errors"](s, b, point.background_error**2)),  # type: ignore[arg-type]
+            "z_with_errors": float(figures["z_with_errors"](s, b, point.background_error**2)),
             "ams": float(ams(s, b, keys.ams_regularisation)),
         }
 

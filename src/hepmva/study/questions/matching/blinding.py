@@ -34,7 +34,9 @@ class Region:
 
     def holds(self, events: Events) -> Flags:
         """Mark its rows. One object in the region takes its whole event there."""
-        rows = events.named if self.column is None else events.columns[self.column] >= self.threshold
+        rows = (
+            events.named if self.column is None else events.columns[self.column] >= self.threshold
+        )
         return np.isin(events.event, events.event[rows])
 
 
@@ -67,7 +69,9 @@ def _with_leak(region: Region, simulation: Events, panels: Sequence[Panel]) -> R
     least = np.abs(simulation.weights[~simulation.is_signal]).mean()
     leaks = [
         np.linalg.norm(
-            asimov_z(one.fill(signal).yields.clip(min=0), one.fill(background).yields.clip(min=least))
+            asimov_z(
+                one.fill(signal).yields.clip(min=0), one.fill(background).yields.clip(min=least)
+            )
         )
         for one in panels
     ]

@@ -60,7 +60,9 @@ def compare(
         }
     pvalues = {name: one["pvalue"] for name, one in figures["columns"].items()}
     worst_first = sorted(pvalues, key=lambda name: np.nan_to_num(pvalues[name], nan=2))
-    figures["mismatched"] = [one for one in worst_first if pvalues[one] < _FALSE_ALARMS / len(panels)]
+    figures["mismatched"] = [
+        one for one in worst_first if pvalues[one] < _FALSE_ALARMS / len(panels)
+    ]
     shown = {*worst_first[:MOST_DRAWN], *keys.bins}
     shown |= {panel.name for panel in panels[:MOST_DRAWN] if panel.role != "Input"}
     pictures: list[Picture] = [
@@ -114,7 +116,9 @@ def _yields(control: Events, observed: int) -> dict[str, Any]:
         "expected": expected,
         "expected_error": error,
         "ratio": ratio,
-        "ratio_error": np.sqrt(observed + (ratio * error) ** 2) / expected if expected > 0 else ratio,
+        "ratio_error": np.sqrt(observed + (ratio * error) ** 2) / expected
+        if expected > 0
+        else ratio,
         "significance": float(asimov_z(observed - expected, expected, error)),
     }
 
@@ -198,6 +202,8 @@ def _agreement(figures: dict[str, Any], keys: Collisions) -> Finding:
         text += f" The shapes differ in {listed(figures['mismatched'], 5)}: reweight the "
         return Finding("warning", f"{text}simulation, or train without the inputs that differ.")
     if abs(outside["significance"]) > _DISCREPANT and not keys.normalise:
-        text += " The shapes agree but the yields do not: check the scales, and for a missing sample."
+        text += (
+            " The shapes agree but the yields do not: check the scales, and for a missing sample."
+        )
         return Finding("warning", text)
     return Finding("good", f"{text} No shape differs by more than chance allows.")

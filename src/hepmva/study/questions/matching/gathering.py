@@ -46,9 +46,8 @@ class Events:
 
     def where(self, rows: Flags) -> "Events":
         columns = {name: values[rows] for name, values in self.columns.items()}
-        arrays = (self.weights, self.layer, self.event, self.named)
-        weights, layer, event, named = (values[rows] for values in arrays)
-        return Events(columns, weights, layer, event, named, self.layers)
+        arrays = (self.weights[rows], self.layer[rows], self.event[rows], self.named[rows])
+        return Events(columns, *arrays, self.layers)
 
 
 class Gatherer:
@@ -115,7 +114,9 @@ class Gatherer:
 
         return cleaned(simulation), cleaned(data)
 
-    def _read(self, jobs: Sequence[Job], outcome: Outcome, advance: Callable[[int], None]) -> Events:
+    def _read(
+        self, jobs: Sequence[Job], outcome: Outcome, advance: Callable[[int], None]
+    ) -> Events:
         layers: list[tuple[str, bool]] = []
         columns, arrays, n_events = [], [], 0
         for job in jobs:

@@ -18,6 +18,7 @@ class Collisions(Settings):
         blind: whether the data in the signal region stay out of every result.
         normalise: scale the drawn simulation to the data outside the signal region.
         bins: by the name of an input, a spectator or ``score_<method>``: number, low, high.
+        hypothesis: in a parameterised study, the signal's value to score at.
     """
 
     files: Files = Field([])
@@ -28,6 +29,7 @@ class Collisions(Settings):
     signal_region: Expression | None = None
     blind: StrictBool = True
     normalise: bool = False
+    hypothesis: float | None = None
     bins: dict[str, tuple[Annotated[int, Field(ge=1, le=1000)], float, float]] = Field({})
 
     def with_paths(self, change: Callable[[str], str]) -> Self:

@@ -1,4 +1,4 @@
-"""The bins of each comparison. They come from the simulation alone, so they tell nothing of data."""
+"""The bins of each comparison. The simulation alone sets them, so they cannot unblind."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -59,7 +59,11 @@ def panels_of(outcome: Outcome, simulation: Events, keys: Collisions) -> list[Pa
             count, low, high = keys.bins[name]
             panels.append(Panel(name, role, np.linspace(low, high, count + 1), zoomed=True))
         elif 0 < len(labels) <= MOST_DRAWN:
-            panels.append(Panel(name, role, np.arange(len(labels) + 1) - 0.5, False, labels))
+            panels.append(
+                Panel(
+                    name, role, np.linspace(-0.5, len(labels) - 0.5, len(labels) + 1), False, labels
+                )
+            )
         else:
             finite = np.isfinite(values)
             groups = [values[simulation.is_signal[rows]], values[:0]]
