@@ -159,7 +159,7 @@ def test_a_study_writes_its_cuts_and_templates_and_can_be_rerun(files, tmp_path)
         ({"weight": "w_upp"}, {}, "Did you mean 'w_up'"),
         ({"columns": "down"}, {}, "changes nothing"),
         ({"columns": {"w_up": "x_up"}}, {}, "No variable, cut or weight"),
-        ({"factor": "1 / (x - x)"}, {}, "not a finite number"),
+        ({"factor": "1e308 * 1e308 * w"}, {}, "not a finite number"),
         ({}, {}, "changes nothing"),
         (1.1, {"templates": {"method": "fischer"}}, "Did you mean 'fisher'"),
         (1.1, {"templates": {"variations": {"v": {"up": 2, "samples": "bgk"}}}}, "mean 'bkg'"),

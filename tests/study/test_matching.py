@@ -24,7 +24,9 @@ def study(data, signal_weight=0.02, **keys):
     return Study(
         signal=events(1500, 1, True, w=np.full(1500, signal_weight), truth=np.ones(1500)),
         background=events(4000, 2, w=np.full(4000, 0.25), truth=np.zeros(4000)),
-        **{"variables": ["x", "y"], "spectators": ["mass", "truth"], "weight": "w"},
+        variables=["x", "y"],
+        spectators=["mass", "truth"],
+        weight="w",
         **{"methods": ["fisher"], **keys},
         data=data,
     )
