@@ -140,9 +140,9 @@ def test_other_tasks_and_text_columns(keys, scores):
     assert set(scores) < set(columns)
     assert columns["side"]["observed"] == [150, 150]
     assert columns["side"]["expected"] == [450, 450]
-    figure = Figure()
-    draw(result.results.picture("Data and simulation: side"), figure.add_subplot())
-    assert [text.get_text() for text in figure.axes[1].get_xticklabels()] == ["l", "r"]
+    picture = result.results.picture("Data and simulation: side")
+    _, ratio_panel = draw(picture, Figure().add_subplot()).child_axes
+    assert [text.get_text() for text in ratio_panel.get_xticklabels()] == ["l", "r"]
 
 
 def test_paths_start_from_the_study_file(tmp_path):

@@ -119,8 +119,8 @@ def _set_ranges(picture: Curves, ax: Axes, legend_rows: int) -> None:
 
 @_draw.register
 def _stack(picture: Stack, ax: Axes) -> None:
-    lowest = draw_stack(picture, ax)
-    _space_ticks(ax)
+    highest, lowest = draw_stack(picture, ax)
+    _space_ticks(highest)
     lowest.set_xlabel(shortened(picture.x_label, _LONGEST_AXIS_LABEL), parse_math=False)
     if picture.x_names:
         _name_ticks(lowest.xaxis, picture.x_names)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter
-from mpl_toolkits.axes_grid1 import make_axes_locatable
 from scipy.special import gammaincinv
 
 from hepmva.pictures import Layer, Stack
@@ -19,8 +18,14 @@ _POINTS: dict[str, Any] = {"fmt": "o", "color": "black", "markersize": 4, "eline
 _ONE_SIGMA_TAIL = 0.158655
 
 
-def draw_stack(picture: Stack, ax: Axes) -> Axes:
-    """Draw on ``ax``, and return the lowest axes, which are to get the labels of x."""
+def draw_stack(picture: Stack, frame: Axes) -> tuple[Axes, Axes]:
+    """Draw within ``frame``. Return the stack's axes, and the lowest, for the labels of x."""
+    ax = lowest = frame
+    if picture.observed is not None:
+        frame.set_axis_off()
+        ax = frame.inset_axes((0, 0.27, 1, 0.73))
+        lowest = frame.inset_axes((0, 0, 1, 0.245), sharex=ax)
+        ax.tick_params(labelbottom=False)
     edges, error = np.asarray(picture.edges, float), np.asarray(picture.error, float)
     total = np.zeros(len(error))
     entries: list[tuple[Any, str]] = []
@@ -36,15 +41,12 @@ def draw_stack(picture: Stack, ax: Axes) -> Axes:
         heights.append(np.asarray(picture.unblinded, float))
         line = ax.stairs(heights[-1], edges, baseline=None, color="#555555", linestyle="--")
         entries.append((line, "With the blinded region"))
-    lowest = ax
     if picture.observed is not None:
         counts = np.asarray(picture.observed, float)
         shown = (counts > 0) | (total > 0)
         x, bars = ((edges[1:] + edges[:-1]) / 2)[shown], _poisson_errors(counts[shown])
         entries.insert(0, (ax.errorbar(x, counts[shown], bars, **_POINTS), "Data"))
         heights.append(counts[shown] + bars[1])
-        lowest = make_axes_locatable(ax).append_axes("bottom", "32%", pad=0.06, sharex=ax)
-        ax.tick_params(labelbottom=False)
         expected = np.where(total > 0, total, np.nan)
         spread = np.nan_to_num(error / expected)
         lowest.stairs(1 + spread, edges, baseline=1 - spread, **_BAND)
@@ -57,7 +59,7 @@ def draw_stack(picture: Stack, ax: Axes) -> Axes:
     )
     for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
         text.set(text=shortened(label, 24), parse_math=False)
-    return lowest
+    return ax, lowest
 
 
 def _bottom_up(picture: Stack) -> list[tuple[Layer, str]]:
