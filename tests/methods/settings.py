@@ -8,10 +8,13 @@ _BAYESIAN |= {"n_steps": 12, "n_networks": 8}
 # The suite's tables are flat, so their first column stands in for an image or a list.
 _CNN = _NETWORK | {"image_shape": (1, 1), "filters": (4,)}
 _PARTICLES = _NETWORK | {"list_shape": (1, 1), "particle_layer_sizes": (4,)}
+_AUTO = {"time_budget": None, "inner_folds": 2}
 
 # Options that make one fit of a few thousand events take a fraction of a second.
 QUICK = {
     "Transformed": {"estimator": hepmva.FisherDiscriminant(), "transforms": ["gaussianise", "pca"]},
+    "AutoClassifier": _AUTO | {"methods": ["linear", hepmva.ExtraTreesClassifier(5, max_depth=4)]},
+    "AutoRegressor": _AUTO | {"methods": ["linear", hepmva.ExtraTreesRegressor(5, max_depth=4)]},
     "Autoencoder": _NETWORK,
     "BayesianMLPClassifier": _BAYESIAN,
     "BayesianMLPRegressor": _BAYESIAN,

@@ -1,6 +1,7 @@
 """The list of methods. A new method is its module and one line here."""
 
 from importlib import import_module
+from importlib.util import resolve_name
 from typing import Any, Literal, NamedTuple
 
 from hepmva.errors import HepmvaError, suggest
@@ -9,7 +10,7 @@ Task = Literal["classification", "regression", "unsupervised"]
 
 
 class Method(NamedTuple):
-    """Where a method lives under `hepmva.methods`, and the name of its class for each task."""
+    """Where a method lives, seen from `hepmva.methods`, and its class's name for each task."""
 
     module: str
     classification: str | None = None
@@ -49,10 +50,11 @@ METHODS = {
     "rgs": Method("cuts.random_grid", "RandomGridSearch"),
     "genetic": Method("cuts.genetic", "GeneticCuts"),
     "bump": Method("cuts.bump", "BumpHunter"),
+    "auto": Method(".auto.estimators", "AutoClassifier", "AutoRegressor"),
 }
 
 ESTIMATOR_MODULES = {
-    class_name: f"hepmva.methods.{module}"
+    class_name: resolve_name(f".{module}", "hepmva.methods")
     for module, *class_names in METHODS.values()
     for class_name in class_names
     if class_name

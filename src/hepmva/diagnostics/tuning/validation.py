@@ -69,16 +69,23 @@ def target_widths(events: Events) -> Floats:
     return np.sqrt(np.where(variances > 0, variances, 1))
 
 
-def validation_folds(events: Events, n_folds: int, seed: int) -> NDArray[np.intp]:
+def least_class_size(events: Events) -> float:
+    """Return the effective number of events in the smallest class, or in a regression's sample."""
+    classes = (events.weights[events.y == one] for one in range(events.n_classes))
+    return min(map(effective_size, classes if events.n_classes else [events.weights]))
+
+
+def validation_folds(
+    events: Events, n_folds: int, seed: int, n_used: int | None = None
+) -> NDArray[np.intp]:
     """Return each row's inner fold, from 0, or `NEVER_HELD_OUT`.
 
-    A large sample gets only as many of the folds as it takes to judge it. Events without which a
-    class would have no weight left are never held out.
+    Only ``n_used`` of the folds are held out; by default, as many as it takes to judge a method.
+    Events without which a class would have no weight left are never held out.
     """
     folds = events.inner_folds(n_folds, seed)
     classes = events.y if events.n_classes else np.zeros(len(events), np.intp)
-    sizes = [effective_size(events.weights[classes == one]) for one in range(classes.max() + 1)]
-    n_used = min(n_folds, int(np.ceil(n_folds * _AMPLE_EVENTS / min(sizes))))
+    n_used = n_used or int(np.ceil(n_folds * min(1, _AMPLE_EVENTS / least_class_size(events))))
     totals, gross = np.bincount(classes, events.weights), np.bincount(classes, abs(events.weights))
     folds[folds >= n_used] = NEVER_HELD_OUT
     for fold in range(n_used):
