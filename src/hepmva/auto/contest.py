@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from math import inf
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from hepmva import progress
 from hepmva.auto.blending import Blender, metric_for
-from hepmva.auto.portfolio import Candidate
+from hepmva.auto.portfolio import Candidate, n_outputs
 from hepmva.compute.threads import thread_count, thread_map
+from hepmva.diagnostics.tuning.clock import working_time
 from hepmva.diagnostics.tuning.validation import fitted_copy, least_class_size, validation_folds
 from hepmva.errors import HepmvaError
 from hepmva.methods.events import Events
@@ -61,9 +61,15 @@ class Contest:
     """
 
     def __init__(
-        self, events: Events, blender: Blender, n_folds: int, budget: float | None, seed: int, n_jobs: int | None
+        self,
+        events: Events,
+        blender: Blender,
+        n_folds: int,
+        budget: float | None,
+        seed: int,
+        n_jobs: int | None,
     ) -> None:
-        self._start, self._budget, self._blender = perf_counter(), budget or inf, blender
+        self._start, self._budget, self._blender = working_time(), budget or inf, blender
         self._events, self._seed, self._threads = events, seed, thread_count(n_jobs)
         self._side_by_side = self._threads if events.X.size <= _MOST_SIDE_BY_SIDE else 1
         n_parts = max(n_folds, min(int(least_class_size(events) / _AMPLE_PER_FOLD), _MOST_FOLDS))
@@ -77,7 +83,7 @@ class Contest:
 
     @property
     def seconds(self) -> float:
-        return perf_counter() - self._start
+        return working_time() - self._start
 
     @property
     def can_judge(self) -> bool:
@@ -87,64 +93,81 @@ class Contest:
     def run(self, candidates: Sequence[Candidate]) -> tuple[list[Entry], list[Floats], Events]:
         """Return the entries that have the same folds, their scores of those, and the events."""
         self.entries = [Entry(candidate) for candidate in candidates]
-        training = self._drawn(self._folds != 0)
-        samples = cache(lambda size: self._thinned(training, size))
-        self._each("Trying methods", lambda one: self._screen(one, samples), self.entries)
-        samples.cache_clear()
-        del training
+        self._screen_all(self.entries, self._first_deadline)
         if not any(entry.forms for entry in self.entries):
             raise HepmvaError(f"Every method failed. The first: {self.entries[0].fault}")
-        members, runners_up = self._finalists()
-        self._fit_folds(members, range(1, len(self.held_out)))
+        members, hopefuls = self._finalists()
+        self._fit_folds(members, len(self.held_out))
         # The blend is chosen on the folds that all its members have, so others need no more.
         n_folds = min(len(entry.forms) for entry in members)
-        for entry in runners_up:
-            rounds = -(-(n_folds - 1) // self._side_by_side)
-            if self._affords(rounds * entry.fold_seconds):
-                self._fit_folds([entry], range(1, n_folds))
+        if passed_over := [one for one in self.entries if not one.forms and not one.fault]:
+            self._screen_all(passed_over, lambda _: self.seconds + self._left / (n_folds + 1))
+            hopefuls = [entry for group in self._finalists() for entry in group]
+        for entry in hopefuls:
+            rounds = -(-(n_folds - len(entry.forms)) // self._side_by_side)
+            if rounds > 0 and self._affords(rounds * entry.fold_seconds):
+                self._fit_folds([entry], n_folds)
         finishers = [entry for entry in self.entries if len(entry.forms) >= n_folds]
         scores = [np.concatenate(entry.scores[:n_folds]) for entry in finishers]
         return finishers, scores, _joined(self.held_out[:n_folds])
 
-    def _screen(self, entry: Entry, samples: Callable[[int], Events]) -> None:
-        """Train on the first fold, with as many events as the candidate's share of time allows.
+    @property
+    def _left(self) -> float:
+        return _USABLE * self._budget - self.seconds
 
-        A fit of a few events tells how many more there is time for, and so on.
+    def _first_deadline(self, candidate: Candidate) -> float:
+        end = self.seconds + candidate.share * self._left
+        return end if candidate.share >= _LEADING_SHARE else min(end, _SCREENING * self._budget)
+
+    def _screen_all(self, entries: list[Entry], deadline: Callable[[Candidate], float]) -> None:
+        samples = cache(partial(self._thinned, self._drawn(self._folds != 0)))
+        self._each(
+            "Trying methods",
+            lambda entry: self._screen(entry, samples, deadline(entry.candidate)),
+            entries,
+        )
+
+    def _screen(self, entry: Entry, samples: Callable[[int], Events], end: float) -> None:
+        """Train on the first fold, with as many events as there is time for until ``end``.
+
+        A fit of a few events tells how many more that allows, and so on.
         """
         candidate, now = entry.candidate, self.seconds
-        end = now + candidate.share * (_USABLE * self._budget - now)
-        if candidate.share < _LEADING_SHARE:
-            end = min(end, _SCREENING * self._budget)
-        if end - now < candidate.appetite.least_seconds and entry is not self.entries[0]:
+        is_last_hope = all(one.fault for one in self.entries[: self.entries.index(entry)])
+        if end - now < candidate.appetite.least_seconds and not is_last_hope:
             self.cut_short = True
             return
         n_rows, method, took = int(np.count_nonzero(self._folds)), None, 0.0
         size, is_first = self._first_size(entry, n_rows, end - now), True
         while size:
-            training, start = samples(size), perf_counter()
+            training, start = samples(size), working_time()
             try:
                 method, entry.fault = self._fit(entry, training), ""
-                entry.size, took = size if size < n_rows else None, perf_counter() - start
+                entry.size, took = size if size < n_rows else None, working_time() - start
             except HepmvaError as error:  # More events may cure it.
                 entry.fault = str(error)
-            last = perf_counter() - start
-            once = min(candidate.appetite.least_seconds, 0.7 * last) if is_first else 0
+            last = working_time() - start
+            once = candidate.appetite.fixed_share * last * is_first
             left = end - self.seconds - once
-            size, is_first = _next_size(size, last - once, left, n_rows, candidate), False
+            size, is_first = (
+                _next_size(size, last - once, left, n_rows, candidate.appetite.growth),
+                False,
+            )
         if method is not None:
-            start = perf_counter()
+            start = working_time()
             entry.fault, entry.notes = "", method.notes_
             self._keep(entry, *self._scored(method, 0))
-            entry.fold_seconds = took + perf_counter() - start
+            entry.fold_seconds = took + working_time() - start
         entry.seconds = self.seconds - now
         self.cut_short |= entry.size is not None
 
     def _first_size(self, entry: Entry, n_rows: int, allowed: float) -> int:
-        probe = int(np.clip(_PROBE_NUMBERS // self._events.X.shape[1], _LEAST_PROBE, _MOST_PROBE))
+        width = self._events.X.shape[1] * np.sqrt(n_outputs(self._events))
+        probe = int(np.clip(_PROBE_NUMBERS / width, _LEAST_PROBE, _MOST_PROBE))
         kind = type(entry.candidate.estimator)
         kin = [one for one in self.entries if type(one.candidate.estimator) is kind and one.forms]
         is_safe = bool(kin) and kin[0].size is None and 2.5 * kin[0].fold_seconds < allowed
-        return n_rows if allowed == inf or is_safe or n_rows < 2 * probe else probe
+        return n_rows if self._budget == inf or is_safe or n_rows < 2 * probe else probe
 
     def _finalists(self) -> tuple[list[Entry], list[Entry]]:
         """Return the first fold's blend, and the others that are not clearly worse than it."""
@@ -158,12 +181,12 @@ class Contest:
         members = [entries[at] for at in order if shares[at]]
         return members, [entries[at] for at in order if not shares[at] and has_hope[at]]
 
-    def _fit_folds(self, entries: list[Entry], folds: range) -> None:
+    def _fit_folds(self, entries: list[Entry], n_folds: int) -> None:
         def fit(job: tuple[int, Entry]) -> tuple[Form, Floats] | None:
             fold, entry = job
             if entry.fault or not self._affords(entry.fold_seconds):
                 return None
-            start = perf_counter()
+            start = working_time()
             try:
                 method = self._fit(entry, self._drawn(self._folds != fold, entry.size))
                 return self._scored(method, fold)
@@ -171,16 +194,21 @@ class Contest:
                 entry.fault = str(error)
                 return None
             finally:
-                entry.fold_seconds = perf_counter() - start
+                entry.fold_seconds = working_time() - start
                 entry.seconds += entry.fold_seconds
 
-        jobs = [(fold, entry) for fold in folds for entry in entries]
+        jobs = [
+            (fold, entry)
+            for fold in range(n_folds)
+            for entry in entries
+            if fold >= len(entry.forms)
+        ]
         for (fold, entry), done in zip(jobs, self._each("Training", fit, jobs), strict=True):
             if done is not None and len(entry.forms) == fold:
                 self._keep(entry, *done)
 
     def _affords(self, seconds: float) -> bool:
-        in_time = self.seconds + _CAUTION * seconds <= _USABLE * self._budget
+        in_time = _CAUTION * seconds <= self._left
         self.cut_short |= not in_time
         return in_time
 
@@ -223,12 +251,12 @@ def _joined(parts: Sequence[Events]) -> Events:
     return replace(parts[0], groups=None, **joined)
 
 
-def _next_size(size: int, took: float, left: float, n_rows: int, candidate: Candidate) -> int:
+def _next_size(size: int, took: float, left: float, n_rows: int, growth: float) -> int:
     """Return how many rows to fit next, or 0 if there is no time for clearly more."""
-    stride = (max(left, 0) / max(took, 1e-4)) ** (1 / candidate.appetite.growth)
-    reach = size * min(stride, _LONGEST_STRIDE)
-    if reach >= n_rows:
-        return n_rows if size < n_rows else 0
-    if stride > _LONGEST_STRIDE:  # Another step will follow, so this one should cost little.
-        return int(min(reach, max(2 * size, size * min(stride, n_rows / size) / 6)))
-    return int(reach) if stride >= 1.8 else 0
+    reach = size * (max(left, 0) / max(took, 1e-4)) ** (1 / growth)
+    if reach < n_rows:  # Then two fits of half the time are as good, and the others may need it.
+        reach *= 0.5 ** (1 / growth)
+    wanted = min(int(reach), n_rows)
+    if wanted > _LONGEST_STRIDE * size:  # Another step will follow, so this one should be cheap.
+        return min(_LONGEST_STRIDE * size, wanted // 6)
+    return wanted if wanted >= 1.8 * size or size < wanted == n_rows else 0

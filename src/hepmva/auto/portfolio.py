@@ -23,22 +23,24 @@ class Appetite(NamedTuple):
     Attributes:
         least_seconds: what even its smallest fit may take, with loading and compiling.
         growth: the power of the number of events that its time follows, at worst.
+        fixed_share: how much of its smallest fit's time does not grow with the events.
     """
 
     least_seconds: float
     growth: float = 1.25
+    fixed_share: float = 0.0
 
 
 _APPETITES = {
     "linear": Appetite(0.05, 1),
     "fisher": Appetite(0.05, 1),
     "qda": Appetite(0.05, 1),
-    "bdt": Appetite(0.3),
+    "bdt": Appetite(0.3, 1.1),
     "forest": Appetite(0.2),
     "extratrees": Appetite(0.2),
-    "mlp": Appetite(3, 1),
-    "svm": Appetite(0.5, 2),
-    "gp": Appetite(1.5, 1),
+    "mlp": Appetite(3, 1, 0.8),
+    "svm": Appetite(0.5, 1.7, 0.5),
+    "gp": Appetite(1.5, 1, 0.7),
 }
 _UNKNOWN = Appetite(0.5, 2)
 
@@ -103,12 +105,15 @@ def own_estimator(method: Any, task: Task) -> Any:
     return estimator
 
 
+def n_outputs(events: Events) -> int:
+    return events.n_classes - 1 if events.n_classes else events.y.shape[1]
+
+
 def candidates(methods: Sequence[Any] | None, events: Events, seed: int) -> list[Candidate]:
     """Return the portfolio's entries of the named methods, followed by the other ``methods``."""
     task: Task = "classification" if events.n_classes else "regression"
     wanted = usable_families() if methods is None else methods
-    n_outputs = events.y.shape[1] if task == "regression" else events.n_classes - 1
-    leaf_size = ceil(len(events) * n_outputs / _ROWS_PER_LEAF_EVENT)
+    leaf_size = ceil(len(events) * n_outputs(events) / _ROWS_PER_LEAF_EVENT)
     entries = []
     for name, share, options in _PORTFOLIO:
         if name in wanted and getattr(METHODS[name], task):

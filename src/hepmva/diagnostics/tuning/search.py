@@ -1,12 +1,12 @@
 """Optuna proposes options, and is told their loss. It never runs a trial itself."""
 
-import time
 from collections.abc import Callable
 from importlib.util import find_spec
 from threading import Lock
 from typing import Any, NamedTuple
 
 from hepmva import progress
+from hepmva.diagnostics.tuning.clock import working_time
 from hepmva.diagnostics.tuning.spaces import Space, suggest_options
 from hepmva.diagnostics.tuning.store import TrialStore
 from hepmva.diagnostics.tuning.validation import TrialResult
@@ -51,12 +51,12 @@ def search(
             spent = sum(trial.seconds for trial in trials.values())
             if trials and time_budget is not None and spent * (1 + 1 / len(trials)) > time_budget:
                 return list(trials.values()), True
-            start = time.perf_counter()
+            start = working_time()
             asked = study.ask() if number else None
             options = suggest_options(asked, space) if asked else {}
             result = found = store.find(options)
             if result is None:
-                result = run(options)._replace(seconds=time.perf_counter() - start)
+                result = run(options)._replace(seconds=working_time() - start)
                 store.keep(options, result)
             trials.setdefault(repr(options), Trial(options, *result, resumed=found is not None))
             if asked:

@@ -1,6 +1,5 @@
 """One trial: a method is trained on inner folds, and judged on the events that it has not seen."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
+from hepmva.diagnostics.tuning.clock import working_time
 from hepmva.errors import HepmvaError
 from hepmva.methods.base import class_columns
 from hepmva.methods.events import Events, effective_size
@@ -137,7 +137,7 @@ def run_trial(
     blocks: Sequence[Block] = (),
 ) -> TrialResult:
     """Judge an unfitted estimator on the `validation_folds`. It needs nothing but its arguments."""
-    start = time.perf_counter()
+    start = working_time()
     held_out = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
     try:
         scores = []
@@ -149,5 +149,5 @@ def run_trial(
         if not np.isfinite(loss):
             raise HepmvaError("Its loss is not finite.")
     except HepmvaError as error:
-        return TrialResult(None, time.perf_counter() - start, str(error))
-    return TrialResult(loss, time.perf_counter() - start)
+        return TrialResult(None, working_time() - start, str(error))
+    return TrialResult(loss, working_time() - start)
