@@ -43,7 +43,7 @@ def test_independent_evidence_is_added_and_overconfidence_undone(signed):
     blender = Blender.of(events)
     weights = blender.weights(scores, events)
     assert_allclose(weights, [1, 0.5, 0], atol=0.05)
-    assert_allclose(blender.scores(scores, weights), expit(prior + first + second), atol=0.04)
+    assert np.abs(blender.scores(scores, weights) - expit(prior + first + second)).mean() < 0.005
 
 
 def test_one_true_method_of_several_classes_is_left_as_it_is():
