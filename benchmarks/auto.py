@@ -53,7 +53,8 @@ def against_peers() -> None:
         ratios.append(ours / min(theirs.values()))
         longest = max(longest, seconds)
         cells = (f"{peer} {loss:.4f}" for peer, loss in theirs.items())
-        line = f"  {name:<30}auto {ours:.4f} {seconds:4.0f} s"
+        accuracy = _accuracy("auto", name)
+        line = f"  {name:<30}auto {ours:.4f} ({accuracy:.2%} right, {seconds:.0f} s)"
         print(line, *cells, f"ratio {ratios[-1]:.3f}", sep="  ", flush=True)
     ratio = np.exp(np.log(ratios).mean())
     verdict(f"{ratio:.3f} of the best peer's, as a geometric mean", "0.97", ratio <= 0.97)
@@ -121,9 +122,10 @@ def _warm_up() -> None:
 def _auto(name: str) -> tuple[np.ndarray, float]:
     _warm_up()
     X, X_test, y, _ = _sets()[name]
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     model = hepmva.AutoClassifier(BUDGET, n_jobs=1).fit(X, y)
-    seconds = time.perf_counter() - start
+    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
+    print(f"  ({name}: {cpu_seconds:.0f} CPU s. {model.notes_[0]})")
     return model.predict_proba(X_test), seconds
 
 

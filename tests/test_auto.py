@@ -114,7 +114,7 @@ def test_a_method_that_fails_is_listed_and_a_rare_class_is_kept():
     X, y = sample(n_classes=2)
     y[5] = 2
     auto = hepmva.AutoClassifier(None, methods=["linear", "bump"]).fit(X, y)
-    assert "two classes" in auto.leaderboard_[-1].remark
+    assert "3 classes" in auto.leaderboard_[-1].remark
     assert auto.predict_proba(X).shape == (len(X), 3)
 
 

@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 from hepmva.diagnostics.tuning.validation import Metric, target_widths
 from hepmva.methods.events import Events, effective_size
 from hepmva.models.committee import Committee
-from hepmva.models.elementwise import Elementwise, picked
+from hepmva.models.elementwise import Elementwise, picked, scaled
 from hepmva.models.form import Floats, Form
 from hepmva.models.linear import class_scores
 from hepmva.models.pipeline import pipeline
@@ -82,8 +82,7 @@ class Blender:
         """Return the form that makes log(probability / prior + floor) of each class."""
         n_classes, factors = len(self.priors), 1 / self.priors
         if n_classes > 2:
-            floors = np.full(n_classes, self.floor)
-            return Elementwise(n_classes, np.arange(n_classes), factors, floors, "log")
+            return scaled(n_classes, factors, self.floor, "log")
         # The offset must survive the rounding of 1 / prior.
         offsets = np.array([factors[0], 0]) + self.floor + 1e-12 * factors
         return Elementwise(1, np.zeros(2, np.int32), factors * [-1, 1], offsets, "log")

@@ -148,11 +148,8 @@ class Contest:
                 entry.fault = str(error)
             last = working_time() - start
             once = candidate.appetite.fixed_share * last * is_first
-            left = end - self.seconds - once
-            size, is_first = (
-                _next_size(size, last - once, left, n_rows, candidate.appetite.growth),
-                False,
-            )
+            left, is_first = end - self.seconds - once, False
+            size = _next_size(size, last - once, left, n_rows, candidate.appetite.growth)
         if method is not None:
             start = working_time()
             entry.fault, entry.notes = "", method.notes_
@@ -247,7 +244,9 @@ class Contest:
 
 def _joined(parts: Sequence[Events]) -> Events:
     names = ("X", "y", "weights")
-    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in names
+    }
     return replace(parts[0], groups=None, **joined)
 
 
@@ -256,7 +255,7 @@ def _next_size(size: int, took: float, left: float, n_rows: int, growth: float) 
     reach = size * (max(left, 0) / max(took, 1e-4)) ** (1 / growth)
     if reach < n_rows:  # Then two fits of half the time are as good, and the others may need it.
         reach *= 0.5 ** (1 / growth)
-    wanted = min(int(reach), n_rows)
+    wanted = int(min(reach, n_rows))
     if wanted > _LONGEST_STRIDE * size:  # Another step will follow, so this one should be cheap.
         return min(_LONGEST_STRIDE * size, wanted // 6)
     return wanted if wanted >= 1.8 * size or size < wanted == n_rows else 0
