@@ -49,10 +49,9 @@ def overlaid(hard: ak.Array, soft: ak.Array, size: int, n_events: int) -> ak.Arr
     return ak.to_packed(ak.unflatten(flat[np.concatenate(chosen)], size))
 
 
-def sequence(particles: ak.Array, algorithm: str, radius: float, strategy: str = "Best") -> object:
-    """FastJet's fastest way in: all events in one call."""
-    kind, how = getattr(fastjet, f"{algorithm}_algorithm"), getattr(fastjet, strategy)
-    definition = fastjet.JetDefinition(kind, radius, fastjet.E_scheme, how)
+def sequence(particles: ak.Array, algorithm: str, radius: float) -> object:
+    """FastJet's fastest way in: all events in one call, and its choice of the best strategy."""
+    definition = fastjet.JetDefinition(getattr(fastjet, f"{algorithm}_algorithm"), radius)
     return fastjet.ClusterSequence(particles, definition)
 
 

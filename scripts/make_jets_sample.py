@@ -97,7 +97,7 @@ def simulate(settings: tuple[str, ...], n_jets: int, seed: int) -> dict[str, Any
 def main() -> None:
     shipped = Path(__file__).parents[1] / "src" / "hepmva" / "demos" / "jets.root"
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--jets", type=int, default=3000, help="how many of each class")
+    parser.add_argument("--jets", type=int, default=2500, help="how many of each class")
     parser.add_argument("--out", type=Path, default=shipped)
     arguments = parser.parse_args()
     with uproot.recreate(arguments.out, compression=uproot.LZMA(9)) as file:

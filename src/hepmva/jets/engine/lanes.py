@@ -4,7 +4,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+from hepmva.compute.jit import intrinsic
 
 
 def _smaller(builder: Any, left: Any, right: Any) -> Any:
