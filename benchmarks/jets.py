@@ -13,6 +13,7 @@ import numpy as np
 from benchmarks.harness import best_time, public_file, race, verdict
 from hepmva import jets
 from hepmva.demos import jets as demo
+from hepmva.jets.tables import JetSettings, write_jets
 
 FIELDS = ("px", "py", "pz", "E")
 SIZES = (30, 100, 300, 1000, 3000, 10_000, 30_000)
@@ -161,13 +162,19 @@ def numpy_images(inside: ak.Array, by_jet: list[np.ndarray]) -> list[np.ndarray]
 
 
 def tagger() -> None:
-    """The demo's comparison on the larger sample, with 30% held out."""
-    if (w := read("jets_w")) is None or (qcd := read("jets_qcd")) is None:
+    """`hepmva jets` on the larger sample, and then the demo's comparison, with 30% held out."""
+    files = {name: public_file(f"generated/jets_{name.lower()}.parquet") for name in ("W", "QCD")}
+    if None in files.values():
         return
+    settings, classes = JetSettings(R=1.0, min_pt=250, groom="trim"), {}
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "jets.root")
-        classes = {"W": (np.arange(len(w)), w), "QCD": (len(w) + np.arange(len(qcd)), qcd)}
-        demo.write_classes(path, classes)
+        for name, file in files.items():
+            table = ak.from_parquet(write_jets(file, Path(folder, "jets.parquet"), settings).path)
+            classes[name] = {
+                field: table[field] if field.startswith("Particle_") else np.asarray(table[field])
+                for field in table.fields
+            }
+        demo.write_classes(path := Path(folder, "jets.root"), classes)
         result, _ = demo.compare(demo.study(path).replace(holdout=0.3))
     figures = result.figures["references"] | result.figures["methods"]
     aucs = {name: one["auc"] for name, one in figures.items()}

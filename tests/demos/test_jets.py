@@ -46,6 +46,9 @@ def test_the_taggers_are_judged_together_and_saved(study, tmp_path, monkeypatch)
     assert len(result.results.picture("AUC inside the windows").rows) == 4
     [effects] = result.results.picture("The Fisher jet").values
     assert effects[4:8, 12].sum() > 0  # A W's second prong lies about 2 m / pT from the first.
+    assert np.unravel_index(abs(effects).argmax(), effects.shape)[1] == 12  # No stray pixel.
+    [correlations] = result.results.picture("Each pixel's correlation with the CNN").values
+    assert correlations[4:8, 12].max() > 0.2
     with uproot.open(study.samples[0].files[0]) as file:
         scores = hepmva.load(tmp_path / "fisher_jet.mva").predict(
             file["W"].arrays(["event", "image"])

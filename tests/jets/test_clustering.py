@@ -126,7 +126,7 @@ def test_stored_electron_positron_jets(public_data):
     from hepmva.jets.records import record_chunks
 
     folder = public_data / "jets" / "ee"
-    [(particles, _)] = record_chunks(folder / "events.eeH.hepmc3.zst", keep_invisible=True)
+    [(particles, *_)] = record_chunks(folder / "events.eeH.hepmc3.zst", keep_invisible=True)
     results = {
         "njets3-Durham-eeH": jets.exclusive_jets(particles, "durham", n_jets=3).jets,
         "njets4-EEKt-p1-R2.0": jets.exclusive_jets(particles, "ee_genkt", 2, p=1, n_jets=4).jets,
@@ -144,7 +144,7 @@ def test_stored_event_records_equal_fastjet(public_data):
     from hepmva.jets.records import record_chunks
 
     for name in "pp/sk_example_HS.hepmc.zst", "ee/events.eeH.hepmc3.zst":
-        [(particles, _)] = record_chunks(public_data / "jets" / name)
+        [(particles, *_)] = record_chunks(public_data / "jets" / name)
         particles = from_rows(as_rows(particles))
         for algorithm in ALGORITHMS:
             assert_as_fastjet(jets.cluster(particles, algorithm), particles, algorithm, 0.4)

@@ -125,7 +125,13 @@ def test_lhe_keeps_negative_weights(tmp_path, capsys):
         assert "Wrote 4 jets of 2 events" in capsys.readouterr().out
 
 
-@pytest.mark.filterwarnings("ignore:Parse Error")
+def test_a_generators_negative_energy_is_left_out_and_counted(tmp_path):
+    (tmp_path / "events.lhe").write_text(LHE.replace("-32 30 50", "-32 30 -50"))
+    written = write_jets(tmp_path / "events.lhe", tmp_path / "out.parquet")
+    assert read(written.path)["pt"].tolist() == [50, 50, 40]
+    assert str(written).endswith("negative energy: 1.")
+
+
 def test_damaged_records_are_refused_and_nothing_is_written(tmp_path, events):
     whole = hepmc_bytes(tmp_path, events)
     middle = whole.index(b"\nP 30 ")
@@ -170,6 +176,36 @@ def test_a_collection_is_chosen_and_a_generator_record_is_filtered(tmp_path, eve
     expected = jets.cluster(events[:, 1::2], R=1, min_pt=10)
     np.testing.assert_allclose(table["pt"], ak.flatten(expected.pt))
     assert table["met"].tolist() == table["entry"].tolist()
+
+
+def test_delphes_collections_are_clustered_together_and_keep_their_weight(tmp_path):
+    rng = np.random.default_rng(0)
+    pt, eta, phi = rng.uniform([5, -1, -1], [30, 1, 1], (4, 12, 3)).transpose(2, 0, 1)
+    branches = {"Event.Number": np.c_[7:11], "Event.Weight": np.array([[1.0], [-1], [2], [1]])}
+    for prefix, size, part in ("Track", "PT", np.s_[:, :5]), ("Tower", "ET", np.s_[:, 5:]):
+        columns = {size: pt, "Eta": eta, "Phi": phi}
+        branches |= {f"{prefix}.{name}": values[part] for name, values in columns.items()}
+    branches = {name: ak.from_regular(values) for name, values in branches.items()}
+    files = tmp_path / "in.parquet", tmp_path / "out.root"
+    ak.to_parquet(ak.Array(branches), files[0])
+    written = write_jets(*files, SETTINGS, particles=["Track", "Tower"])
+    table = read(written.path)
+    expected = jets.cluster(from_rows(list(map(massless, pt, eta, phi))), R=1, min_pt=10)
+    np.testing.assert_allclose(table["pt"], ak.flatten(expected.pt))
+    assert (table["event"] == table["entry"] + 7).all()
+    assert ((table["weight"] < 0) == (table["entry"] == 1)).all()
+    assert "'Tower' (as massless)" in str(written)
+
+    pt[2, 6] = np.nan
+    ak.to_parquet(ak.Array(branches | {"Tower.ET": ak.from_regular(pt[:, 5:])}), files[0])
+    with pytest.raises(HepmvaError, match=r"Entry 2 of .* pt = nan"):
+        write_jets(*files, SETTINGS, particles=["Track", "Tower"])
+
+
+def test_the_table_has_the_winners_axis(tmp_path):
+    source = save(tmp_path / "in.parquet", from_rows([massless([60, 30], [0.1, 0.3], [1, 1.2])]))
+    table = read(write_jets(source, tmp_path / "o.root", JetSettings(recombination="wta")).path)
+    np.testing.assert_allclose([table[name][0] for name in ("pt", "eta", "phi")], [90, 0.1, 1])
 
 
 def test_exclusive_jets_flag_short_events(tmp_path, events):

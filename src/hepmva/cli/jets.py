@@ -17,7 +17,8 @@ def jets(
     ],
     out: Annotated[Path, _option("FILE", "A .root, .parquet or .csv file.")],
     particles: Annotated[
-        str | None, _option("NAME", "The collection to cluster, if there are several.")
+        list[str] | None,
+        _option("NAME", "The collection to cluster. Repeat it to cluster several together."),
     ] = None,
     algorithm: Annotated[
         str, _option("NAME", "antikt, cambridge, kt, genkt, durham or ee_genkt.")
@@ -72,7 +73,7 @@ def jets(
             files,
             out,
             settings,
-            particles=particles,
+            particles=particles or (),
             carry=carry or (),
             keep_invisible=invisible,
             overwrite=overwrite,

@@ -1,14 +1,17 @@
 """What the jets demo adds to the report: mean images, the Fisher jet, and narrow windows."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
+from hepmva.methods.neural.image_pictures import pixel_correlations
 from hepmva.metrics import roc_curve
 from hepmva.pictures import Images, Picture, Table
 from hepmva.study.judging.results import Section
 from hepmva.study.outcome import Outcome
 
-NARROW_MASS = (77.0, 85.0)
+NARROW_MASS = (75.0, 81.0)  # Trimming moves the W's peak to 78 GeV.
 NARROW_TAU21 = ((0.15, 0.25), (0.25, 0.35), (0.35, 0.45), (0.45, 0.55))
 _FEWEST_JETS = 10  # Of each class in a window.
 
@@ -19,8 +22,10 @@ def image_sections(shapes: Outcome, imaged: Outcome) -> list[Section]:
     images = imaged.X[:, pixels]
     is_w, weights = shapes.y == shapes.signal, shapes.weights
     means = _class_means(images, is_w, weights)
-    [fisher] = (method for method in imaged.methods if method.name == "fisher_jet")
-    slopes = np.mean([fit.estimator.coef_.ravel()[pixels] for fit in fisher.fits], axis=0)
+    methods, is_tested = {method.name: method for method in imaged.methods}, shapes.folds >= 0
+    # The median, since a fold that hardly saw a pixel lit can give it a huge weight.
+    slopes = np.median([f.estimator.coef_.ravel()[pixels] for f in methods["fisher_jet"].fits], 0)
+    tested = (part[is_tested] for part in (images, methods["cnn"].scores, weights))
     pictures = [
         Images(
             title="Mean images",
@@ -38,6 +43,7 @@ def image_sections(shapes: Outcome, imaged: Outcome) -> list[Section]:
             values=[slopes * images.std(axis=0) * (1 if shapes.signal == 1 else -1)],
             value_label="Effect on the log-odds",
         ),
+        replace(pixel_correlations(*tested), title="Each pixel's correlation with the CNN"),
     ]
     return [
         Section(title="Jet images", pictures=pictures),

@@ -14,6 +14,7 @@ import uproot
 
 from hepmva import jets, progress
 from hepmva.data import atomic_path, write_table
+from hepmva.data.source import Arrays
 from hepmva.demos.jet_pictures import image_sections
 from hepmva.deploy import save
 from hepmva.jets.tables import as_branches, branch_types
@@ -54,17 +55,18 @@ def write_input(path: Path, sample: Path = SAMPLE) -> None:
         for name in "W", "QCD":
             branches = file[name].arrays()
             coordinates = {c: branches[f"Particle_{c}"] for c in ("pt", "eta", "phi", "mass")}
-            classes[name] = branches["event"].to_numpy(), ak.zip(coordinates)
+            columns = jets.describe(ak.zip(coordinates), R=1.0, groom="trim")
+            classes[name] = {"event": branches["event"].to_numpy()} | columns
     write_classes(path, classes)
 
 
-def write_classes(path: Path, classes: Mapping[str, tuple[np.ndarray, ak.Array]]) -> None:
-    """Write a tree per class, given its event numbers and constituents, with a flat pT spectrum."""
+def write_classes(path: Path, classes: Mapping[str, Arrays]) -> None:
+    """Write a tree per table of jets: those in the mass window, weighted to a flat pT spectrum."""
     with uproot.recreate(path) as file:
-        for name, (events, inside) in classes.items():
-            mass = jets.trim(inside).mass.to_numpy()
+        for name, columns in classes.items():
+            mass = columns["trimmed_mass"]
             chosen = (mass > MASS_WINDOW[0]) & (mass < MASS_WINDOW[1])
-            rows = {"event": events[chosen]} | jets.describe(inside[chosen], R=1.0, groom="trim")
+            rows = {column: values[chosen] for column, values in columns.items()}
             bins = np.digitize(rows["pt"], np.linspace(*PT_WINDOW, _N_PT_BINS + 1)[1:-1])
             rows["weight"] = len(bins) / _N_PT_BINS / np.bincount(bins)[bins]
             branches = as_branches(rows)

@@ -39,7 +39,10 @@ def cluster(
         n_jobs: the number of threads. By default, all CPUs.
     """
     if algorithm_name(algorithm) == "durham":
-        raise HepmvaError("Durham has no inclusive jets. Ask for exclusive ones, by their number.")
+        raise HepmvaError(
+            "Durham has no inclusive jets. Ask for exclusive ones, with exclusive_jets or "
+            "--exclusive N."
+        )
     rule, min_pt = rule_for(algorithm, R, p, recombination), number("min_pt", min_pt)
     lists = ParticleLists(particles)
     found = lists.map(lambda batch: harvest(batch.merge(rule), min_pt), n_jobs)
@@ -72,7 +75,7 @@ def exclusive_jets(
     if rule.power < 0:
         raise HepmvaError(
             "Anti-kt and other negative exponents have no meaningful exclusive jets. "
-            "Choose kt, cambridge or durham."
+            "Choose the algorithm kt, cambridge or durham."
         )
     if sum(limit is not None for limit in (n_jets, d_cut, y_cut)) != 1:
         raise HepmvaError("Give exactly one of n_jets, d_cut and y_cut.")

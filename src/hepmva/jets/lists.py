@@ -177,6 +177,15 @@ def as_array(particles: Any) -> ak.Array:
         ) from error
 
 
+def joined(collections: Sequence[Any]) -> ak.Array:
+    """Return each event's particles of all these collections, whatever their coordinates."""
+    parts = []
+    for lists in map(ParticleLists, collections):
+        columns = dict(zip(CARTESIAN, lists.map(lambda batch: batch.momenta, 1), strict=True))
+        parts.append(ak.Array(grouped(records(columns), lists.counts)))
+    return ak.concatenate(parts, axis=1)
+
+
 def records(fields: Mapping[str, Any], name: str | None = None) -> Any:
     """Return the layout of records with these equally long arrays or layouts."""
     contents = [

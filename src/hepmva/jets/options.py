@@ -26,7 +26,7 @@ def rule_for(algorithm: str, R: float, p: float | None = None, recombination: st
     name = algorithm_name(algorithm)
     power = ALGORITHMS[name]
     if power is None and p is None:
-        raise HepmvaError(f"The algorithm {name} needs an exponent: give p, such as 0.5.")
+        raise HepmvaError(f"The algorithm {name} needs an exponent: give p (--power), such as 0.5.")
     if power is not None and p is not None and p != power:
         raise HepmvaError(f"{name} has p = {power}. For p = {p}, choose genkt or ee_genkt.")
     exponent = number("p", p if power is None else power, -10, 10)

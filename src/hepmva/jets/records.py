@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ class EventChunk(NamedTuple):
 
     particles: ak.Array
     columns: Arrays
+    n_left_out: int = 0  # Particles of negative energy.
 
 
 class _Event(NamedTuple):
@@ -67,7 +69,10 @@ def _joined(events: list[_Event]) -> EventChunk:
     rows = np.concatenate([event.rows for event in events])
     flat = ak.zip(dict(zip(CARTESIAN, rows.T[:4].copy(), strict=True)))
     columns = {name: np.array([e.columns[name] for e in events]) for name in events[0].columns}
-    return EventChunk(ak.unflatten(flat, [len(event.rows) for event in events]), columns)
+    particles = ak.unflatten(flat, [len(event.rows) for event in events])
+    # MadGraph at NLO now and then gives one to a very soft parton. A NaN stays, to be refused.
+    is_negative = particles["E"] < 0
+    return EventChunk(particles[~is_negative], columns, int(ak.sum(is_negative)))
 
 
 def _hepmc_events(path: Path) -> Iterator[_Event]:
@@ -104,14 +109,22 @@ def _count_hepmc_events(path: Path) -> int:
 def _lhe_events(path: Path) -> Iterator[_Event]:
     pylhe = _library("pylhe")
     with _opened(path) as stream:
-        events = iter(pylhe.LHEFile.frombuffer(stream, with_attributes=False).events)
+        with _damage_raised():
+            events = iter(pylhe.LHEFile.frombuffer(stream, with_attributes=False).events)
         while True:
-            with warnings.catch_warnings():  # pylhe only warns of a damaged file, and then stops.
-                warnings.filterwarnings("error", "Parse Error")
+            with _damage_raised():
                 if (event := next(events, None)) is None:
                     return
             rows = [(p.px, p.py, p.pz, p.e, p.id, p.status) for p in event.particles]
             yield _Event(np.reshape(rows, (-1, 6)), {"weight": event.eventinfo.weight})
+
+
+@contextmanager
+def _damage_raised() -> Iterator[None]:
+    """pylhe only warns of a damaged file, and then stops."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Parse Error")
+        yield
 
 
 def _opened(path: Path) -> Any:

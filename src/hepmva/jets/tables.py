@@ -26,6 +26,7 @@ from hepmva.jets.records import EventChunk
 
 TREE = "Jets"
 _LIST_PREFIX = "Particle_"
+_AXIS = ("pt", "eta", "phi")
 _SIGNATURE = {"rank", "tau21", "softdrop_mass"}
 
 
@@ -53,9 +54,12 @@ class Written:
     n_events: int
     n_jets: int
     particles: str
+    n_left_out: int
 
     def __str__(self) -> str:
         hint = "" if self.n_jets else " No jet passed: check --min-pt and the particles' units."
+        if self.n_left_out:
+            hint += f" Particles left out for a negative energy: {self.n_left_out:,}."
         return (
             f"Wrote {self.n_jets:,} jets of {self.n_events:,} events to {self.path}, "
             f"from {self.particles}.{hint}"
@@ -67,7 +71,7 @@ def write_jets(
     out: str | os.PathLike[str],
     settings: JetSettings | None = None,
     *,
-    particles: str | None = None,
+    particles: str | Sequence[str] = (),
     carry: Sequence[str] = (),
     keep_invisible: bool = False,
     overwrite: bool = False,
@@ -79,27 +83,28 @@ def write_jets(
     output_format(path)
     no_events = EventChunk(ak.Array([[]])[:0], {})
     jet_rows(no_events, 0, settings, n_jobs)  # Refuses bad settings before any file is read.
-    inputs = open_inputs([os.fspath(spec) for spec in specs], particles, carry, keep_invisible)
+    collections = [particles] if isinstance(particles, str) else particles
+    inputs = open_inputs([os.fspath(spec) for spec in specs], collections, carry, keep_invisible)
     _check_output(path, inputs, overwrite)
-    n_events = n_jets = 0
+    n_events = n_jets = n_left_out = 0
     with _writer(path) as write, progress.task("Clustering events") as advance:
         for source in inputs:
             entry = 0
-            for chunk in source.chunks:
-                try:
-                    rows = jet_rows(chunk, entry, settings, n_jobs)
-                except BadParticleError as error:
-                    raise HepmvaError(
-                        f"Entry {entry + error.place[0]} of {source.name} has a particle with "
-                        f"{error.values}. {error.CURE}"
-                    ) from None
-                write(rows)
-                advance(len(chunk.particles))
-                entry, n_jets = entry + len(chunk.particles), n_jets + len(rows["rank"])
+            try:
+                for chunk in source.chunks:
+                    write(rows := jet_rows(chunk, entry, settings, n_jobs))
+                    advance(len(chunk.particles))
+                    entry, n_jets = entry + len(chunk.particles), n_jets + len(rows["rank"])
+                    n_left_out += chunk.n_left_out
+            except BadParticleError as error:
+                raise HepmvaError(
+                    f"Entry {entry + error.place[0]} of {source.name} has a particle with "
+                    f"{error.values}. {error.CURE}"
+                ) from None
             n_events += entry
         if n_events == 0:
             raise HepmvaError(f"{inputs[0].name} holds no events.")
-    return Written(path, n_events, n_jets, inputs[0].description)
+    return Written(path, n_events, n_jets, inputs[0].description, n_left_out)
 
 
 def jet_rows(
@@ -127,6 +132,8 @@ def jet_rows(
     inside = constituents(particles, found)
     R, groom = settings.R, settings.groom
     rows |= describe(inside, R, groom=groom, n_pixels=settings.n_pixels, n_jobs=n_jobs)
+    with np.errstate(all="ignore"):  # A winner-takes-all axis is not that of the constituents' sum.
+        rows |= {name: ak.to_numpy(ak.flatten(getattr(found, name))) for name in _AXIS}
     if clashes := per_event.keys() & rows.keys():
         raise HepmvaError(f"The column {min(clashes)!r} cannot be carried: jets have their own.")
     return {name: np.repeat(values, counts) for name, values in per_event.items()} | rows

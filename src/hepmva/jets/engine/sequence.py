@@ -173,19 +173,25 @@ def _merge_event(
                 continue
             other = as_index(partner)
             if partner != _UNKNOWN and tiles.slot_of[other] != GONE:
+                slots = remove(tiles, node), remove(tiles, other)
                 lower, higher = min(node, other), max(node, other)
                 parents[step, 0], parents[step, 1] = lower, higher
                 _recombine(nodes, lower, higher, new, rule)
                 distances[step] = _distance(nodes, lower, higher, rule)
                 replace(queue, leaves[other], VACANT)
-                slots = remove(tiles, node), remove(tiles, other)
+                # A merged node must see softer ones however far. With p = 0, none is softer.
+                is_merged = rule.power != 0
+                reach = rule.reach if is_merged else grid.usual_reach
+                key = _nominate(nodes, new, reach, is_merged, tag_mask, rule, tiles, grid, partners)
                 insert(tiles, grid, nodes, new, (node, other), slots)
-                node, leaves[new] = new, leaf
+                leaves[new] = leaf
                 step += 1
-            # A merged node must see softer ones however far. With p = 0, none is softer.
-            is_merged = (node >= n_particles) & (rule.power != 0)
-            reach = rule.reach if is_merged | (partner == _UNKNOWN) else grid.usual_reach
-            key = _nominate(nodes, node, reach, is_merged, tag_mask, rule, tiles, grid, partners)
+            else:
+                is_merged = (node >= n_particles) & (rule.power != 0)
+                reach = rule.reach if is_merged | (partner == _UNKNOWN) else grid.usual_reach
+                key = _nominate(
+                    nodes, node, reach, is_merged, tag_mask, rule, tiles, grid, partners
+                )
             replace(queue, leaf, key)
         if step < n_particles:
             list_live(tiles, n_slots)
@@ -214,10 +220,7 @@ def _nominate(
     partners: NDArray[np.int32],
 ) -> int:
     """Choose a node's candidate and return its key. A shortened reach may leave a lower bound."""
-    slot = tiles.slot_of[node]
-    tiles.x[slot] = np.nan
     key = nearest(tiles, grid, nodes, node, reach, tag_mask, is_merged, rule.on_sphere)
-    tiles.x[slot] = nodes[node, X]
     partner = (key & tag_mask) - 1
     partners[node] = _UNKNOWN if (partner == BEAM) & (reach < rule.reach) else partner
     return (key | tag_mask) - node

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepmva.compute.jit import as_index, as_int, part
-from hepmva.compute.simd import full, load
+from hepmva.compute.simd import full, load, where
 from hepmva.jets.engine.kinematics import SCALE, TWO_PI, Floats, X, Y, Z
 from hepmva.jets.engine.lanes import magnitude, smaller, smallest_lane, tagged
 
@@ -143,13 +143,15 @@ def nearest(
     """Return the smallest key: a distance tagged with a node, or that of ``reach`` with the beam.
 
     The distance is Δ² times this node's scale or, if asked, the smaller of the two. All nodes
-    within ``reach`` are tried, and some beyond. The node itself must be hidden.
+    within ``reach`` are tried, and some beyond.
     """
     x, y, z, scale = nodes[node, X], nodes[node, Y], nodes[node, Z], nodes[node, SCALE]
     masks = full(WIDTH, tag_mask)
     best = tagged(full(WIDTH, scale * (reach * reach) + _NORMAL), masks, masks - masks)
     reach *= 1.00001  # Rounding must not hide a tile.
-    first_row, last_row = _row(grid, x - reach), _row(grid, x + reach)
+    first_row = last_row = 0
+    if grid.n_rows > 1:  # Else the loads need not wait for the node's place.
+        first_row, last_row = _row(grid, x - reach), _row(grid, x + reach)
     n_columns = grid.n_columns
     left, right, n_sides = 0, (last_row - first_row + 1) * n_columns, 1
     other_left = other_right = 0
@@ -179,8 +181,10 @@ def nearest(
                 scales = full(WIDTH, scale)
                 if by_either_scale:
                     scales = smaller(load(tiles.scale, slot, WIDTH), scales)
-                keys = tagged(distance * scales + _NORMAL, masks, load(tiles.tag, slot, WIDTH))
-                best = smaller(keys, best)
+                tags = load(tiles.tag, slot, WIDTH)
+                keys = tagged(distance * scales + _NORMAL, masks, tags)
+                # Not hidden by a NaN in its slot, as a vector load would wait for that store.
+                best = smaller(where(tags == node + 1, np.inf, keys), best)
                 slot += WIDTH
         left, right = other_left, other_right
     return np.float64(smallest_lane(best)).view(np.int64)  # type: ignore[return-value]

@@ -47,7 +47,7 @@ def image_pictures(events: Events, form: Any, block: NDArray) -> ImagePictures:
         _convolved(convolution, example[:, : block.size]),
         _favourites(images, units, np.argsort(-importance)[:_MOST_PANELS]),
     ]
-    return ImagePictures(of_layers, _correlations(images, scores, events.weights))
+    return ImagePictures(of_layers, pixel_correlations(images, scores, events.weights))
 
 
 def _filters(layer: Convolution) -> Images:
@@ -88,7 +88,8 @@ def _favourites(images: Floats, units: Floats, shown: NDArray) -> Images:
     )
 
 
-def _correlations(images: Floats, scores: Floats, weights: Floats) -> Images:
+def pixel_correlations(images: Floats, scores: Floats, weights: Floats) -> Images:
+    """Return the correlation of each pixel of ``(events, height, width)`` with each score."""
     shares = weights / (weights.sum() or 1)
     pixels, scores = images.reshape(len(images), -1), scores.reshape(len(images), -1)
     pixels, scores = (part - shares @ part for part in (pixels, scores[:, :_MOST_PANELS]))
