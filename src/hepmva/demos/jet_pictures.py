@@ -23,8 +23,10 @@ def image_sections(shapes: Outcome, imaged: Outcome) -> list[Section]:
     is_w, weights = shapes.y == shapes.signal, shapes.weights
     means = _class_means(images, is_w, weights)
     methods, is_tested = {method.name: method for method in imaged.methods}, shapes.folds >= 0
-    # The median, since a fold that hardly saw a pixel lit can give it a huge weight.
-    slopes = np.median([f.estimator.coef_.ravel()[pixels] for f in methods["fisher_jet"].fits], 0)
+    effects = [  # Each with its own training jets: a pixel that they hardly lit has a huge weight.
+        fit.estimator.coef_.ravel()[pixels] * images[shapes.folds != fold].std(axis=0)
+        for fold, fit in enumerate(methods["fisher_jet"].fits)
+    ]
     tested = (part[is_tested] for part in (images, methods["cnn"].scores, weights))
     pictures = [
         Images(
@@ -40,7 +42,7 @@ def image_sections(shapes: Outcome, imaged: Outcome) -> list[Section]:
             title="The Fisher jet",
             caption="Each pixel's Fisher weight times its spread. Red speaks for a W: a second "
             "prong at the distance that the mass dictates. Blue speaks for QCD.",
-            values=[slopes * images.std(axis=0) * (1 if shapes.signal == 1 else -1)],
+            values=[np.mean(effects, axis=0) * (1 if shapes.signal == 1 else -1)],
             value_label="Effect on the log-odds",
         ),
         replace(pixel_correlations(*tested), title="Each pixel's correlation with the CNN"),

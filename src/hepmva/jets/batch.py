@@ -17,6 +17,7 @@ class Batch:
 
     momenta: Floats
     offsets: Integers
+    rows: slice  # Which of all lists these are.
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -53,6 +53,8 @@ def images(
     on_subjet = choice("center", center, ("subjet", "jet")) == "subjet"
     rule = rule_for("kt", number("subjet_R", subjet_R, 1e-6, 1000))
     min_fraction = number("min_fraction", min_fraction, 0, 1)
+    lists = ParticleLists(constituents)
+    all_pixels = np.zeros((len(lists), n_pixels, n_pixels))
 
     def work(batch: Batch) -> Iterable[NDArray]:
         centres, downwards = places_of(batch.totals()), np.full((2, len(batch)), np.nan)
@@ -67,15 +69,15 @@ def images(
             centres = np.ascontiguousarray(first) if on_subjet else centres
         if not rotate:
             downwards[:] = [[0], [-1]]
-        pixels = np.zeros((len(batch), n_pixels, n_pixels))
+        pixels = all_pixels[batch.rows]
         _paint(batch.places, batch.offsets, centres, downwards, pixel_size, bool(flip), pixels)
         if normalize:
             lengths = np.sqrt(np.einsum("jrc,jrc->j", pixels, pixels))
             pixels *= np.nan_to_num(ratio(1.0, lengths))[:, None, None]
-        return [pixels]
+        return ()
 
-    lists = ParticleLists(constituents)
-    return lists.nest(*lists.map(work, n_jobs))
+    lists.map(work, n_jobs)
+    return lists.nest(all_pixels)
 
 
 def image_mass(images: ArrayLike, pixel_size: float = 0.1) -> Floats:

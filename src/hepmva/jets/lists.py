@@ -145,7 +145,7 @@ class ParticleLists:
         if not (max(high, -low) < _LARGEST_COMPONENT and momenta[3].min(initial=0) >= 0):
             is_good = (abs(momenta) < _LARGEST_COMPONENT).all(axis=0) & (momenta[3] >= 0)
             raise self._refusal(start + int(np.argmin(is_good)))
-        return Batch(momenta, self.offsets[first : last + 1] - start)
+        return Batch(momenta, self.offsets[first : last + 1] - start, slice(first, last))
 
     def _refusal(self, particle: int) -> BadParticleError:
         values = ", ".join(f"{name} = {c[particle]:g}" for name, c in self._columns.items())

@@ -42,3 +42,14 @@ def replace(queue: Queue, leaf: int, key: int) -> None:
         key = min(key, queue[np.uint32(place ^ 1)])
         place = np.uint32(place >> 1)
     queue[1] = key
+
+
+@part
+def enter(queue: Queue, leaf: int, key: int) -> None:
+    """Fill a vacant leaf. Only the final is a branch, so the CPU can run on with the old winner."""
+    place = np.uint32(leaf)
+    while place > 1:
+        queue[place] = min(key, queue[place])
+        place = np.uint32(place >> 1)
+    if key < queue[1]:
+        queue[1] = key

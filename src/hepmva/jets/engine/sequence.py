@@ -38,7 +38,7 @@ from hepmva.jets.engine.kinematics import (
     with_length,
     with_pt,
 )
-from hepmva.jets.engine.queue import VACANT, Queue, leaf_count, play_all, replace
+from hepmva.jets.engine.queue import VACANT, Queue, enter, leaf_count, play_all, replace
 from hepmva.jets.engine.tiles import (
     GONE,
     Grid,
@@ -55,7 +55,7 @@ from hepmva.jets.engine.tiles import (
 Integers = NDArray[np.int64]
 
 BEAM = -1
-TILED_FROM = 24  # Live nodes.
+TILED_FROM = 64  # Live nodes.
 _UNKNOWN = -2
 _CACHED_PARTICLES = 2000  # Larger events overflow the CPU's nearer caches.
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-280, 1e280  # So that Δ² still orders particles without pt.
@@ -162,27 +162,28 @@ def _merge_event(
             if n_particles > _CACHED_PARTICLES:
                 _fetch(nodes, node, tiles, candidates)
                 _fetch(nodes, as_index(max(partner, 0)), tiles, candidates)
+            replace(queue, leaf, VACANT)
             if partner == BEAM:
                 parents[step, 0], parents[step, 1] = node, BEAM
                 distances[step] = nodes[node, SCALE] * (rule.reach * rule.reach / rule.unit)
                 for component in range(4):
                     nodes[new, component] = nodes[node, component]
                 remove(tiles, node)
-                replace(queue, leaf, VACANT)
                 step += 1
                 continue
             other = as_index(partner)
             if partner != _UNKNOWN and tiles.slot_of[other] != GONE:
+                replace(queue, leaves[other], VACANT)
                 slots = remove(tiles, node), remove(tiles, other)
                 lower, higher = min(node, other), max(node, other)
                 parents[step, 0], parents[step, 1] = lower, higher
                 _recombine(nodes, lower, higher, new, rule)
                 distances[step] = _distance(nodes, lower, higher, rule)
-                replace(queue, leaves[other], VACANT)
                 # A merged node must see softer ones however far. With p = 0, none is softer.
                 is_merged = rule.power != 0
                 reach = rule.reach if is_merged else grid.usual_reach
                 key = _nominate(nodes, new, reach, is_merged, tag_mask, rule, tiles, grid, partners)
+                # Only now, as the search's vector loads would wait for these stores.
                 insert(tiles, grid, nodes, new, (node, other), slots)
                 leaves[new] = leaf
                 step += 1
@@ -192,7 +193,7 @@ def _merge_event(
                 key = _nominate(
                     nodes, node, reach, is_merged, tag_mask, rule, tiles, grid, partners
                 )
-            replace(queue, leaf, key)
+            enter(queue, leaf, key)
         if step < n_particles:
             list_live(tiles, n_slots)
 
