@@ -22,12 +22,13 @@ def image_sections(shapes: Outcome, imaged: Outcome) -> list[Section]:
     images = imaged.X[:, pixels]
     is_w, weights = shapes.y == shapes.signal, shapes.weights
     means = _class_means(images, is_w, weights)
-    methods, is_tested = {method.name: method for method in imaged.methods}, shapes.folds >= 0
+    methods, tested = {method.name: method for method in imaged.methods}, shapes.folds >= 0
     effects = [  # Each with its own training jets: a pixel that they hardly lit has a huge weight.
         fit.estimator.coef_.ravel()[pixels] * images[shapes.folds != fold].std(axis=0)
         for fold, fit in enumerate(methods["fisher_jet"].fits)
     ]
-    tested = (part[is_tested] for part in (images, methods["cnn"].scores, weights))
+    scores = methods["cnn"].scores[tested].astype(np.float64)
+    correlations = pixel_correlations(images[tested].astype(np.float64), scores, weights[tested])
     pictures = [
         Images(
             title="Mean images",
@@ -45,7 +46,7 @@ def image_sections(shapes: Outcome, imaged: Outcome) -> list[Section]:
             values=[np.mean(effects, axis=0) * (1 if shapes.signal == 1 else -1)],
             value_label="Effect on the log-odds",
         ),
-        replace(pixel_correlations(*tested), title="Each pixel's correlation with the CNN"),
+        replace(correlations, title="Each pixel's correlation with the CNN"),
     ]
     return [
         Section(title="Jet images", pictures=pictures),
