@@ -170,10 +170,8 @@ def tagger() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name, file in files.items():
             table = ak.from_parquet(write_jets(file, Path(folder, "jets.parquet"), settings).path)
-            classes[name] = {
-                field: table[field] if field.startswith("Particle_") else np.asarray(table[field])
-                for field in table.fields
-            }
+            columns = {field: ak.drop_none(table[field]) for field in table.fields}
+            classes[name] = {n: c if c.ndim == 2 else c.to_numpy() for n, c in columns.items()}
         demo.write_classes(path := Path(folder, "jets.root"), classes)
         result, _ = demo.compare(demo.study(path).replace(holdout=0.3))
     figures = result.figures["references"] | result.figures["methods"]

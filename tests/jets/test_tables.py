@@ -181,9 +181,10 @@ def test_a_collection_is_chosen_and_a_generator_record_is_filtered(tmp_path, eve
 def test_delphes_collections_are_clustered_together_and_keep_their_weight(tmp_path):
     rng = np.random.default_rng(0)
     pt, eta, phi = rng.uniform([5, -1, -1], [30, 1, 1], (4, 12, 3)).transpose(2, 0, 1)
+    pt[0, 0] = 0
     branches = {"Event.Number": np.c_[7:11], "Event.Weight": np.array([[1.0], [-1], [2], [1]])}
     for prefix, size, part in ("Track", "PT", np.s_[:, :5]), ("Tower", "ET", np.s_[:, 5:]):
-        columns = {size: pt, "Eta": eta, "Phi": phi}
+        columns = {size: pt, "Eta": np.where(pt > 0, eta, 999.9), "Phi": phi}
         branches |= {f"{prefix}.{name}": values[part] for name, values in columns.items()}
     branches = {name: ak.from_regular(values) for name, values in branches.items()}
     files = tmp_path / "in.parquet", tmp_path / "out.root"

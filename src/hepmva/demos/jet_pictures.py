@@ -27,8 +27,8 @@ def image_sections(shapes: Outcome, imaged: Outcome) -> list[Section]:
         fit.estimator.coef_.ravel()[pixels] * images[shapes.folds != fold].std(axis=0)
         for fold, fit in enumerate(methods["fisher_jet"].fits)
     ]
-    scores = methods["cnn"].scores[tested].astype(np.float64)
-    correlations = pixel_correlations(images[tested].astype(np.float64), scores, weights[tested])
+    scores = methods["cnn"].scores[tested]
+    correlations = pixel_correlations(images[tested], scores, weights[tested])
     pictures = [
         Images(
             title="Mean images",

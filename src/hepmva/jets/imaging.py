@@ -11,9 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from hepmva.compute.jit import lean_kernel, part
 from hepmva.errors import HepmvaError
 from hepmva.jets.batch import Batch, ratio
-from hepmva.jets.engine.harvest import harvest
-from hepmva.jets.engine.kinematics import Floats, places_of, turn, wrapped
-from hepmva.jets.engine.sequence import Integers
+from hepmva.jets.engine.kinematics import Floats, places_of, pt2_of, turn, wrapped
+from hepmva.jets.engine.sequence import BEAM, History, Integers
 from hepmva.jets.lists import ParticleLists
 from hepmva.jets.options import choice, number, rule_for, whole_number
 
@@ -59,14 +58,12 @@ def images(
     def work(batch: Batch) -> Iterable[NDArray]:
         centres, downwards = places_of(batch.totals()), np.full((2, len(batch)), np.nan)
         if on_subjet or rotate:
-            subjets = harvest(batch.merge(rule))
-            axes = places_of(np.append(subjets.momenta, np.zeros((2, 4)), axis=0).T)
-            leading = np.cumsum(subjets.n_jets) - subjets.n_jets
-            first, second = axes[:, leading], axes[:, leading + 1]
-            has_two = (subjets.n_jets > 1) & (second[0] > min_fraction * centres[0])
+            _find_leading_two(batch.merge(rule), subjets := np.zeros((2, 4, len(batch))))
+            first, second = map(places_of, subjets)
+            has_two = second[0] > min_fraction * centres[0]
             apart = second[1] - first[1], wrapped(second[2] - first[2])
             downwards[:] = np.where(has_two, apart, np.nan)
-            centres = np.ascontiguousarray(first) if on_subjet else centres
+            centres = first if on_subjet else centres
         if not rotate:
             downwards[:] = [[0], [-1]]
         pixels = all_pixels[batch.rows]
@@ -89,6 +86,25 @@ def image_mass(images: ArrayLike, pixel_size: float = 0.1) -> Floats:
     by_row, by_column = pixels.sum(axis=-1), pixels.sum(axis=-2)
     transverse2 = (by_column @ np.exp(y)) * (by_column @ np.exp(-y))
     return np.sqrt(np.maximum(transverse2 - abs(by_row @ np.exp(1j * phi)) ** 2, 0))
+
+
+@lean_kernel
+def _find_leading_two(history: History, momenta: Floats) -> None:
+    """Fill ``momenta[rank, component, jet]``, which stays 0 where there is no such subjet."""
+    for jet in range(momenta.shape[2]):
+        start, stop = history.offsets[jet], history.offsets[jet + 1]
+        results = history.nodes[start + stop : 2 * stop]
+        first = second = (0.0, -1)
+        for step in range(stop - start):
+            if history.parents[start + step, 1] == BEAM:
+                subjet = pt2_of(results, step), step
+                if subjet[0] > first[0]:
+                    first, second = subjet, first
+                elif subjet[0] > second[0]:
+                    second = subjet
+        for rank, (_, step) in enumerate((first, second)):
+            for component in range(4 if step >= 0 else 0):
+                momenta[rank, component, jet] = results[step, component]
 
 
 @lean_kernel

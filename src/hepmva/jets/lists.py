@@ -224,6 +224,7 @@ def _coordinates(array: ak.Array) -> dict[str, str]:
 def _make_cartesian(rows: Floats, system: Sequence[str]) -> None:
     if system[0] == "pt":
         pt, eta, phi = np.where(rows[0] >= 0, rows[0], np.nan), rows[1], rows[2]
+        eta = np.where(pt == 0, 0 * eta, eta)  # Delphes gives these 999.9, whose sinh overflows.
         rows[:3] = pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta)
     if system[3] == "mass":  # As in ROOT, a negative mass stands for a negative square.
         rows[3] = np.sqrt(np.maximum((rows[:3] ** 2).sum(axis=0) + rows[3] * abs(rows[3]), 0))

@@ -88,7 +88,7 @@ def _favourites(images: Floats, units: Floats, shown: NDArray) -> Images:
     )
 
 
-def pixel_correlations(images: Floats, scores: Floats, weights: Floats) -> Images:
+def pixel_correlations(images: NDArray, scores: NDArray, weights: NDArray) -> Images:
     """Return the correlation of each pixel of ``(events, height, width)`` with each score."""
     shares = weights / (weights.sum() or 1)
     pixels, scores = images.reshape(len(images), -1), scores.reshape(len(images), -1)
