@@ -79,7 +79,7 @@ def test_a_lone_method_is_held_against_boosted_trees_in_a_regression():
     diagnosis = found.to_dict()["methods"]["linear"]["diagnosis"]
     assert diagnosis["verdict"] == "high bias"
     assert "a default bdt reaches" in diagnosis["reason"]
-    assert len(found.picture("linear: a and b").series) == 5
+    assert len(found.picture("linear: a and b").series) == 7
 
 
 def test_validation_curve_finds_a_better_depth_and_repeats_the_booked_one():

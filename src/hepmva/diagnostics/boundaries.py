@@ -19,6 +19,7 @@ _GRID, _FINE_GRID = 48, 160
 _N_STAND_INS, _MOST_POINTS = 96, 1600
 _TAIL, _ODDS = 0.005, 4
 _MOST_CELLS = 2**22  # Numbers in a matrix that is scored at once.
+_N_LEVELS = 7  # With so many, the legend stands beside the lines and not on them.
 _BLACK = -1
 
 
@@ -51,7 +52,7 @@ class DecisionMap:
             caption += "classes. The points are events, drawn by weight."
         else:
             values = self.scores[..., target]
-            levels = np.unique(np.quantile(values, np.linspace(0.1, 0.9, 5)))
+            levels = np.unique(np.quantile(values, np.linspace(0.05, 0.95, _N_LEVELS)))
             series = [Series(f"{level:.3g}", *self._contour(values, level)) for level in levels]
             caption = f"Lines along which the predicted {self.outputs[target]} is constant."
         if not self.is_exact:

@@ -179,7 +179,9 @@ class _Case:
         reachable = f"{level.phrase} {level.attempt.measured.value:.4f}"
         is_short = self._matters(full, level.attempt)
         if self._has_goal and not is_short:
-            return "fine", f"{figures}; {reachable}."
+            is_met = bench.gain(full, level.attempt).value <= 0
+            aside = "" if is_met else ", and the miss is too small or too uncertain to count"
+            return "fine", f"{figures}; {reachable}{aside}."
         longer, changes = _for_longer(learner.estimator)
         patient = learner.changed(longer, changes) if changes else None
         if patient and self._matters(full, patient):
