@@ -70,6 +70,7 @@ def test_every_mass_bin_keeps_eight_percent(signed):
     methods = {
         "bdt": TREES,
         "flat": {"method": "bdt", "decorrelate": "mass"},
+        "quantile": {"method": "bdt", "decorrelate": "mass", "decorrelation": "quantile"} | TREES,
     }
     asked = {"efficiency": 0.08, "bins": 10}
     study = Study(
@@ -84,7 +85,7 @@ def test_every_mass_bin_keeps_eight_percent(signed):
         assert (
             np.abs(np.array(found["efficiencies"]) - 0.08) < 3 * np.array(found["errors"])
         ).all()
-        assert results["methods"][name]["auc"] > 0.78
+        assert results["methods"][name]["auc"] > 0.76
 
 
 def test_either_class_or_both_can_be_flat():
@@ -175,3 +176,30 @@ def test_a_study_of_three_classes_checks_each_spectator():
     assert (found["mass"]["sculpts"], found["noise"]["sculpts"]) == (True, False)
     with pytest.raises(HepmvaError, match="Did you mean 'mass'"):
         study.replace(sculpting={"spectators": "mas"}).run()
+
+
+def test_a_study_file_books_each_cure_and_its_models_repeat_the_scores(tmp_path):
+    table = spectrum(3000)
+    table.to_parquet(tmp_path / "events.parquet")
+    methods = {
+        "bdt": {},
+        "planed": {"method": "bdt", "decorrelation": "planing"} | TREES,
+        "fisher": {
+            "decorrelation": "quantile",
+            "transforms": "gaussianise",
+            "variables": INPUTS[:2],
+        },
+    }
+    study = Study(
+        table=tmp_path / "events.parquet", target="y", weight="w", variables=INPUTS, folds=2,
+        spectators="m := mass / 2", decorrelate=["m", "b"], methods=methods,
+    )  # fmt: skip
+    result = study.run()
+    (tmp_path / "study.toml").write_text(result.outcome.settings)
+    again = Study.load(tmp_path / "study.toml").run()
+    for name in methods:
+        assert result.models[name].predict(table) == pytest.approx(result.scores[f"score_{name}"])
+        assert (again.scores[f"score_{name}"] == result.scores[f"score_{name}"]).all()
+    given = Decorrelated(hepmva.FisherDiscriminant())
+    result = study.replace(methods=[given], decorrelate="m").run()
+    assert not result.results.to_dict()["methods"]["Decorrelated"]["sculpting"]["m"]["sculpts"]

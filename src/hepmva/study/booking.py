@@ -10,12 +10,14 @@ from hepmva.diagnostics.tuning.estimator import Tuned
 from hepmva.diagnostics.tuning.spaces import default_space
 from hepmva.errors import HepmvaError, suggest
 from hepmva.methods.categories import Categories
+from hepmva.methods.decorrelated import Decorrelated
 from hepmva.methods.guests import Guest, as_estimator
 from hepmva.methods.registry import estimator_class
 from hepmva.methods.tmva import translate
 from hepmva.methods.transforms.transformed import Transformed
 from hepmva.study.method_keys import BOOKING_KEYS, Booking, Tuning
 from hepmva.study.schema import Study, Task
+from hepmva.study.settings import as_list
 
 DEFAULT_METHODS: dict[Task, tuple[str, ...]] = {
     "classification": ("bdt", "fisher"),
@@ -28,6 +30,8 @@ _SET_BY_STUDY = {
     "categorical_features": "categorical",
     "hypothesis": "hypothesis",
 }
+_DECORRELATION = "decorrelation"
+_OF_DECORRELATION = (_DECORRELATION, "decorrelate", "flat_class")
 _ANY_COUNT = 10  # Of variables, for checking a network's layout before any file is open.
 
 
@@ -37,7 +41,7 @@ class Offer:
 
     Attributes:
         variables: the names of the study's variables.
-        cuts: by its text, the name of the further input that holds a category's cut.
+        cuts: by its text, the name of the input that holds one of the `further_inputs`.
         hypothesis: the variable that every method gets.
     """
 
@@ -77,17 +81,38 @@ def build_estimators(study: Study, task: Task, offer: Offer | None = None) -> di
     if study.decorrelate:
         able = [one for one in estimators.values() if hasattr(one, "decorrelate")]
         if not able:
-            raise HepmvaError("No booked method can decorrelate. Book a classifying network: mlp.")
+            raise HepmvaError(
+                "No booked method can decorrelate. Book bdt or mlp to classify, or give a method "
+                'the key decorrelation = "quantile".'
+            )
         for name, booking in bookings(study, task).items():
-            if estimators[name] in able and "decorrelate" not in booking.options:
-                estimators[name].set_params(decorrelate=study.decorrelate)
+            one = estimators[name]
+            if one in able and not one.decorrelate and "decorrelate" not in booking.options:
+                one.set_params(decorrelate=study.decorrelate).check_options()
     return estimators
 
 
-def category_cuts(study: Study) -> list[str]:
-    """Return the cuts of all methods' categories, each once."""
-    parts = (part for booking in study.methods.values() for part in booking.categories)
-    return list(dict.fromkeys(part.cut for part in parts if part.cut))
+def further_inputs(study: Study) -> list[str]:
+    """Return what models read beside the variables: categories' cuts, and masses for quantiles."""
+    booked = study.methods.values()
+    cuts = [part.cut for booking in booked for part in booking.categories if part.cut]
+    masses = [text for booking in booked for text in quantile_masses(booking, study)]
+    return list(dict.fromkeys([*cuts, *masses]))
+
+
+def quantile_masses(booking: Booking, study: Study) -> list[str]:
+    """Return the variables at which this method's score becomes a quantile, if it does."""
+    given = booking.estimator
+    method = (
+        given.method if isinstance(given, Decorrelated) else booking.options.get(_DECORRELATION)
+    )
+    return _masses(booking, study) if method == "quantile" else []
+
+
+def _masses(booking: Booking, study: Study) -> list[str]:
+    usual = getattr(booking.estimator, "decorrelate", None) or study.decorrelate
+    names = as_list(_or_none(booking.options.get("decorrelate", usual)) or [])
+    return [name for name in names if isinstance(name, str)]
 
 
 def ignored_options(booking: Booking, task: Task) -> list[str]:
@@ -119,7 +144,7 @@ def searches(estimator: Any) -> Iterator[Tuned]:
     """Yield each search for options that is part of an unfitted estimator."""
     if isinstance(estimator, Tuned):
         yield estimator
-    elif isinstance(estimator, Transformed):
+    elif isinstance(estimator, Transformed | Decorrelated):
         yield from searches(estimator.estimator)
     elif isinstance(estimator, Categories):
         for entry in estimator.categories:
@@ -134,10 +159,8 @@ def needs_block(estimator: Any) -> bool:
 
 def decorrelated(study: Study) -> list[str]:
     """Return the variables that some method's score must not depend on. They are spectators."""
-    of_methods = (booking.options.get("decorrelate") for booking in study.methods.values())
-    return [
-        text for text in dict.fromkeys([study.decorrelate, *of_methods]) if text and text != NONE
-    ]
+    of_methods = [text for one in study.methods.values() for text in _masses(one, study)]
+    return list(dict.fromkeys([*as_list(study.decorrelate or []), *of_methods]))
 
 
 def workable_tasks(study: Study, offer: Offer | None = None) -> list[Task]:
@@ -173,16 +196,24 @@ def with_defaults(booking: Booking, estimator: Any) -> Booking:
         booking = booking.model_copy(update={"tune": Tuning(**filled)})
     if booking.tmva_options is not None or booking.estimator is not None:
         return booking
+    is_wrapped = isinstance(estimator, Decorrelated)
+    options = unwrapped(estimator.estimator if is_wrapped else estimator).get_params(deep=False)
+    if is_wrapped:
+        options.pop("decorrelate", None)  # That is the wrapper's now, and may be the study's.
     defaults = {
         option: NONE if value is None else value
-        for option, value in unwrapped(estimator).get_params(deep=False).items()
+        for option, value in options.items()
         if option not in (*_SET_BY_STUDY, *BOOKING_KEYS, "random_state")  # That follows the seed.
     }
     return booking.model_copy(update={"options": defaults | booking.options})
 
 
 def _assemble(booking: Booking, study: Study, task: Task, offer: Offer | None) -> Any:
-    if booking.categories:
+    if any(_DECORRELATION in part.options for part in booking.categories):
+        raise HepmvaError("A category cannot have a decorrelation. Book it on its own.")
+    if _DECORRELATION in booking.options or isinstance(booking.estimator, Decorrelated):
+        estimator = _decorrelated(booking, study, task, offer)
+    elif booking.categories:
         entries = [
             (
                 offer.cuts[part.cut] if offer and part.cut else part.cut,
@@ -203,6 +234,31 @@ def _assemble(booking: Booking, study: Study, task: Task, offer: Offer | None) -
             _wrappable(estimator, study, "follow transforms")
     estimator.check_options()
     return estimator
+
+
+def _decorrelated(booking: Booking, study: Study, task: Task, offer: Offer | None) -> Any:
+    if task != "classification":
+        raise HepmvaError("Only a classifier's score can be decorrelated. Drop decorrelation.")
+    if booking.estimator is not None:
+        wrapper: Any = as_estimator(booking.estimator)
+    else:
+        if (method := booking.options[_DECORRELATION]) not in ("quantile", "planing"):
+            raise HepmvaError(f'decorrelation is {method!r}. Give "quantile" or "planing".')
+        options = {k: it for k, it in booking.options.items() if k not in _OF_DECORRELATION}
+        plain = study.model_copy(update={"decorrelate": None})
+        inner = _assemble(booking.model_copy(update={"options": options}), plain, task, offer)
+        wrapper = Decorrelated(
+            _wrappable(inner, plain, "have a decorrelation"),
+            method=method,
+            flat_class=booking.options.get("flat_class", "background"),
+            random_state=study.seed,
+        )
+    wrapper.set_params(decorrelate=_masses(booking, study))
+    if offer:
+        wrapper.set_params(variables=wrapper.variables or offer.chosen(booking))
+        if masses := quantile_masses(booking, study):
+            wrapper.set_params(decorrelate=[offer.cuts[text] for text in masses])
+    return wrapper
 
 
 def _tuned(estimator: Any, booking: Booking, study: Study) -> Tuned:
@@ -229,7 +285,10 @@ def _wrappable(estimator: Any, study: Study, role: str) -> Any:
     """A wrapper hands on only a plain matrix: no image, list or spectator."""
     method = unwrapped(estimator)
     if hasattr(method, "decorrelate") and (study.decorrelate or method.decorrelate):
-        raise HepmvaError(f"A network that decorrelates its score cannot {role}. Drop one of them.")
+        raise HepmvaError(
+            f"A method that decorrelates its own score cannot {role}. Drop one of them, or use "
+            "decorrelation."
+        )
     if needs_block(method):
         raise HepmvaError(f"A method for images or lists cannot {role}. Book it on its own.")
     return estimator
@@ -275,5 +334,7 @@ def _option_value(option: str, value: Any, task: Task, seed: int) -> Any:
 def _describe_unknown(option: str, method: str, known: Mapping[str, Any]) -> str:
     if option in Study.model_fields:
         return f"{option!r} is a key of the whole study. Move it above the first table."
-    choices = [name for name in (*known, *BOOKING_KEYS) if name not in _SET_BY_STUDY]
+    choices = [
+        name for name in (*known, *BOOKING_KEYS, _DECORRELATION) if name not in _SET_BY_STUDY
+    ]
     return f"Method {method!r} has no option {option!r}. {suggest(option, choices, most=40)}"

@@ -57,6 +57,7 @@ _QUESTIONS = {
     "selection": "Where to cut: working points, and significance with systematics.",
     "templates": "Histograms of the score and its variations, for a fit.",
     "sculpting": "Does a cut on the score change the shape of a mass?",
+    "reweighting": 'Weights that make one class look like the other: original = "NAME".',
     "data": "Collision data, to compare with the simulation.",
 }
 _SAMPLE_HELP = (

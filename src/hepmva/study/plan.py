@@ -14,7 +14,7 @@ from hepmva.expressions import Expression, parse
 from hepmva.models.folds import FoldRule
 from hepmva.models.layout import Block
 from hepmva.models.recipe import Recipe, Variable
-from hepmva.study.booking import Offer, category_cuts, decorrelated
+from hepmva.study.booking import Offer, decorrelated, further_inputs
 from hepmva.study.nested import longest_list, sort_nested, spread_nested
 from hepmva.study.schema import DEFAULT_FOLDS, EVERY_VARIABLE, Sample, Scale, Study
 from hepmva.study.screening import suspicious_name
@@ -41,8 +41,8 @@ class Plan:
     Attributes:
         roles: the columns that serve the study as something other than an input, and as what.
         left_out: why each column is no default variable, as far as its name and type tell.
-        cuts: by its text, the name of the recipe's variable that holds a category's cut.
-        n_flags: how many variables, at the recipe's end, are only there for such cuts.
+        cuts: by its text, the name of the recipe's variable that holds a category's cut, or a mass.
+        n_flags: how many variables, at the recipe's end, are only there for those.
         collisions: the collision data, which nothing is trained on.
     """
 
@@ -145,7 +145,7 @@ def make_plan(study: Study) -> Plan:
         inputs.append(Expression.column(study.hypothesis))
         left_out.pop(study.hypothesis, None)
     inputs = _distinct([*nested.inputs, *inputs], "variable")
-    cuts = {text: read(text) for text in category_cuts(study)}
+    cuts = {text: read(text) for text in further_inputs(study)}
     flags = _flags(cuts.values(), inputs, sources[0])
     recipe = Recipe(
         variables=tuple(Variable(e, missing=_own_markers(study, e)) for e in (*inputs, *flags)),

@@ -32,7 +32,7 @@ class Prepared:
     Attributes:
         study: with the defaults filled in that the data and the task decide.
         recipe: what the saved models make of columns.
-        matrix: the recipe's rows: ``data.X``, followed by the cuts of the categories.
+        matrix: the recipe's rows: ``data.X``, followed by the further inputs.
         data: the rows and what was noticed about them; it has no methods yet.
         row_labels: the columns of scores.parquet that say what each row is.
     """

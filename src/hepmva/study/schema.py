@@ -132,7 +132,7 @@ class Study(Settings):
     particles: Expressions = []
     max_particles: StrictInt | None = Field(None, ge=1, le=4096)
     hypothesis: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$")
-    decorrelate: Expression | None = None
+    decorrelate: Expression | list[Expression] | None = None
     categorical: Expressions = []
     transforms: Names = []
     spectators: Expressions = []

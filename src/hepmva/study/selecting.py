@@ -15,7 +15,7 @@ from hepmva.models.form import Form, Inputs
 from hepmva.models.layout import Block
 from hepmva.models.pipeline import pipeline
 from hepmva.models.recipe import Recipe
-from hepmva.study.booking import needs_block
+from hepmva.study.booking import needs_block, quantile_masses
 from hepmva.study.method_keys import Booking
 from hepmva.study.preparing import Prepared
 
@@ -36,6 +36,8 @@ class View:
         if needs_block(estimator):
             n_nested = sum(block.columns.size for block in prepared.data.blocks)
             chosen = list(dict.fromkeys([*names[:n_nested], *chosen]))
+        masses = [prepared.inputs.cuts[text] for text in quantile_masses(booking, prepared.study)]
+        chosen = list(dict.fromkeys([*chosen, *masses]))
         place_of = {name: place for place, name in enumerate(names)}
         return cls(prepared.recipe, [place_of[name] for name in chosen])
 
