@@ -82,9 +82,9 @@ def test_every_mass_bin_keeps_eight_percent(signed):
     assert any(text.startswith("bdt sculpts mass") for text in warnings)
     for name in list(methods)[1:]:
         found = results["methods"][name]["sculpting"]["mass"]
-        assert (
-            np.abs(np.array(found["efficiencies"]) - 0.08) < 3 * np.array(found["errors"])
-        ).all()
+        pulls = (np.array(found["efficiencies"]) - 0.08) / found["errors"]
+        assert np.abs(pulls).max() < 3.5  # Of 40 bins, one passes 3 in every tenth sample.
+        assert found["pvalue"] > 0.01
         assert results["methods"][name]["auc"] > 0.76
 
 

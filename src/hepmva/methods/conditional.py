@@ -55,7 +55,7 @@ def conditional_quantiles(scores: Floats, masses: Floats, weights: Floats) -> Fo
     That share is a curve of the score at each node of a grid, and is linear between the nodes. The
     curves come from least squares, which has no bias at the ends of a spectrum as an average has.
     """
-    n_nodes = min(0.65 * np.cbrt(effective_size(weights)) * len(masses), _MOST_NODES)
+    n_nodes = min(0.9 * np.cbrt(effective_size(weights)) * len(masses), _MOST_NODES)
     per_axis = max(2, round(n_nodes ** (1 / len(masses))))
     grids = [_knots(values, weights, per_axis, _OUTLIERS) for values in masses]
     knots = _knots(scores, weights, _SCORE_KNOTS, 0)
@@ -83,7 +83,7 @@ def conditional_quantiles(scores: Floats, masses: Floats, weights: Floats) -> Fo
 def _knots(values: Floats, weights: Floats, count: int, outliers: float) -> Floats:
     """Return two or more rising quantiles, which crowd towards the ends."""
     even = np.linspace(0, 1, count)
-    levels = (even + np.sin(np.pi / 2 * even) ** 2) / 2
+    levels = (even + 4 * np.sin(np.pi / 2 * even) ** 2) / 5
     knots = np.unique(weighted_quantile(values, levels.clip(outliers, 1 - outliers), weights))
     if len(knots) > 1:
         return knots
