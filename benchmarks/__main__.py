@@ -8,7 +8,8 @@ from pathlib import Path
 SUPPORT = {"__main__", "harness", "samples", "peers"}
 everything = [m.name for m in pkgutil.iter_modules([str(Path(__file__).parent)])]
 
-for name in sys.argv[1:] or sorted(set(everything) - SUPPORT):
-    module, _, function = name.partition(".")
-    print(f"\n# {name}", flush=True)
-    getattr(import_module(f"benchmarks.{module}"), function or "run")()
+if __name__ == "__main__":  # Worker processes import this module too.
+    for name in sys.argv[1:] or sorted(set(everything) - SUPPORT):
+        module, _, function = name.partition(".")
+        print(f"\n# {name}", flush=True)
+        getattr(import_module(f"benchmarks.{module}"), function or "run")()

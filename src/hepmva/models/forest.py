@@ -69,6 +69,10 @@ class Forest(Form):
     def extras(self, X: Inputs, n_jobs: int | None = None) -> dict[str, NDArray]:
         return {"cluster": self.leaves(X).astype(np.int64)} if self.clusters else {}
 
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out the scorer, which is laid out for this process and this CPU."""
+        return {name: value for name, value in vars(self).items() if name != "_scorer"}
+
     @cached_property
     def _scorer(self) -> ForestScorer:
         return ForestScorer(self)
