@@ -2,10 +2,12 @@
 
 import gzip
 import re
+import socket
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest.mock import Mock
 
 import fsspec
 import h5py
@@ -155,3 +157,16 @@ def test_a_server_that_sends_only_whole_files(server, folder, suffix):
 def test_an_unknown_protocol_is_named():
     with pytest.raises(hepmva.HepmvaError, match="fsspec lacks htps://"):
         open_sources("htps://127.0.0.1/t.root")
+
+
+def test_a_server_that_refuses_the_connection(server):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(hepmva.HepmvaError, match=r"Cannot open .*Cannot connect"):
+            open_sources(f"http://127.0.0.1:{deaf.getsockname()[1]}/t.root")
+
+
+def test_a_missing_package_gives_its_install_line(monkeypatch):
+    monkeypatch.setattr(fsspec, "url_to_fs", Mock(side_effect=ImportError))
+    with pytest.raises(hepmva.HepmvaError, match="pip install fsspec-xrootd"):
+        open_sources("root://127.0.0.1//t.root")

@@ -148,6 +148,8 @@ def test_a_quoted_line_break_may_straddle_blocks(opened, monkeypatch):
         pytest.param("1," * 20_001 + "\n", "20,000 columns", id="wide"),
         pytest.param("1 " * 20_001 + "\n", "20,000 columns", id="wide and aligned"),
         pytest.param("a,b\n1,2\n3,4\n5," + "1" * 10**5 + "x\n", "data row 3", id="long number"),
+        pytest.param("a,b\n1," + "x" * 200_000, "131,072 characters", id="long cell"),
+        pytest.param("\n" * 100_001 + "a\n", "first 100,000 lines", id="blank"),
         ("", "is empty"),
         ("\n# nothing\n", "holds no table"),
         ("µ,b\n1,2\n".encode("latin-1"), "not UTF-8"),

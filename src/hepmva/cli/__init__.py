@@ -11,7 +11,7 @@ from hepmva import __version__
 from hepmva.cli.apply import apply
 from hepmva.cli.demo import demo
 from hepmva.cli.export import export
-from hepmva.cli.inspect import inspect
+from hepmva.cli.inspect import inspect, printable
 from hepmva.cli.jets import jets
 from hepmva.cli.train import INIT_HELP, TRAIN_HELP, train_or_init
 from hepmva.compute.allowance import limit_libraries
@@ -60,5 +60,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="hepmva")
     except HepmvaError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(1)
+        _fail(str(error))
+    except OSError as error:
+        if error.filename is None:
+            raise
+        _fail(f"Cannot use {error.filename}: {error.strerror}.")
+    except RuntimeError as error:
+        if "home directory" not in str(error):  # pathlib has no class of its own for this.
+            raise
+        _fail("A path starts with ~ and an unknown user. Write ~/ for your own home.")
+
+
+def _fail(message: str) -> None:
+    print("Error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    sys.exit(1)

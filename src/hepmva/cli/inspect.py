@@ -22,7 +22,7 @@ def inspect(
 ) -> None:
     """Show a file's trees, columns and weights; or a model's card."""
     for number, lines in enumerate(section for file in files for section in _sections(file)):
-        print("\n" * bool(number) + "\n".join(map(_printable, lines)))
+        print("\n" * bool(number) + "\n".join(map(printable, lines)))
 
 
 def _sections(file: str) -> Iterator[Iterator[str]]:
@@ -122,6 +122,6 @@ def _aligned(rows: Sequence[Sequence[str]], indent: str = "  ") -> Iterator[str]
     return (indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _printable(line: str) -> str:
+def printable(line: str) -> str:
     """Spell out control characters, with which a column's name could take over the terminal."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in line)

@@ -1,5 +1,6 @@
 """What every reader gives: a table that knows its columns and yields its rows in chunks."""
 
+import csv
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -134,6 +135,11 @@ def reading(name: str) -> Iterator[None]:
     except UnicodeDecodeError as error:
         raise HepmvaError(
             f"{name} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: 'CSV UTF-8')."
+        ) from error
+    except csv.Error as error:
+        raise HepmvaError(
+            f"{name} has a cell of over {csv.field_size_limit():,} characters. Check its "
+            "delimiters and quotes."
         ) from error
     except Exception as error:
         reason = " ".join(str(error).split())[:300] or type(error).__name__

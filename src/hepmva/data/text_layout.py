@@ -24,6 +24,7 @@ SPACES = " "  # As a delimiter: any run of blanks.
 LONGEST_LINE = 2**22
 MOST_COLUMNS = 20_000
 _HEAD_LINES = 200
+_MOST_LINES_ABOVE = 100_000
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,13 @@ def _head(path: Location) -> tuple[dict[int, str], dict[int, str]]:
         number = size = 0
         while len(lines) < _HEAD_LINES and size < LONGEST_LINE and (line := read_line(file, path)):
             number += 1
+            if number > _MOST_LINES_ABOVE:
+                if lines:
+                    break
+                raise HepmvaError(
+                    f"{path} has no table in its first {_MOST_LINES_ABOVE:,} lines. Remove the "
+                    "blank lines and comments."
+                )
             if not lines and line.count('"') % 2 and re.search(r'(^|[,;\t])"', line):
                 line, number = line + read_line(file, path), number + 1  # A name on two lines.
             if re.match(r"\s*#(?![,;\t]|N/A)|sep=.$", line):

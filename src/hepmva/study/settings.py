@@ -8,6 +8,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from hepmva.errors import HepmvaError, suggest
 
+MOST_NESTING = 32
+
 
 class Settings(BaseModel):
     """A frozen group of keys that raises `HepmvaError` for anything it does not understand."""
@@ -17,9 +19,10 @@ class Settings(BaseModel):
     def __init__(self, /, **settings: Any) -> None:
         fields = type(self).model_fields
         keys = [field.alias or name for name, field in fields.items()]
-        for key in settings:
+        for key, value in settings.items():
             if key not in keys and key not in fields:
-                raise HepmvaError(self._describe_unknown(key, keys))
+                raise HepmvaError(self._describe_unknown(key[:80], keys))
+            _check_size(key, value, depth=1)
         try:
             super().__init__(**settings)
         except ValidationError as error:
@@ -28,6 +31,17 @@ class Settings(BaseModel):
     @classmethod
     def _describe_unknown(cls, key: str, keys: list[str]) -> str:
         return f"There is no key {key!r}. {suggest(key, keys, most=40)}"
+
+
+def _check_size(key: str, value: Any, depth: int) -> None:
+    if depth > MOST_NESTING:
+        raise HepmvaError(f"{key} is nested more than {MOST_NESTING} deep. Check its brackets.")
+    if isinstance(value, int) and value.bit_length() > 64:
+        raise HepmvaError(f"{key} holds a whole number of more than 64 bits. Check its digits.")
+    is_table = key in ("table", "signal", "background", "test")  # Events, which may be millions.
+    if isinstance(value, dict | list) and not is_table:
+        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            _check_size(name if name == "table" else key, inner, depth + 1)
 
 
 def _describe(error: ValidationError) -> str:
