@@ -16,10 +16,10 @@ from hepmva.diagnostics.tuning.estimator import Tuned
 from hepmva.methods.events import Events
 from hepmva.models.form import Form
 from hepmva.study.dealing import TRAINING
-from hepmva.study.fitting import _Trainer
 from hepmva.study.method_keys import Booking
 from hepmva.study.outcome import Outcome
 from hepmva.study.preparing import Prepared
+from hepmva.study.trainer import Trainer
 
 INNER_FOLDS = 4
 _DEFAULT_TREES = Booking(method="bdt")
@@ -69,7 +69,7 @@ def _folds(events: Events, outcome: Outcome, seed: int) -> NDArray:
 
 def _fit(prepared: Prepared, name: str, booking: Booking, estimator: Any, rows: Rows) -> Scorer:
     study = prepared.study.model_copy(update={"methods": {name: booking}})
-    trainer = _Trainer(name, replace(prepared, study=study, estimators={name: estimator}))
+    trainer = Trainer(name, replace(prepared, study=study, estimators={name: estimator}))
     chosen = np.zeros(len(prepared.matrix), bool)
     chosen[rows] = True
     fitted = trainer.fit(chosen & trainer.usable, thread_count(study.threads))
