@@ -190,6 +190,13 @@ def test_winnowing_keeps_one_duplicate_and_the_xor_pair():
     assert found.complete
 
 
+def test_a_coarse_score_is_not_ordered_by_the_luck_of_its_folds():
+    y = np.arange(900) % 2
+    flag = y ^ (np.random.default_rng(0).random(900) < 0.2)
+    found = ablation_importance(hepmva.FisherDiscriminant(), flag[:, None], y)
+    assert found.full.value == pytest.approx(roc_auc_score(y, flag), abs=1e-6)
+
+
 def test_winnowing_quotes_no_skill_on_pure_noise():
     quoted, seen = [], []
     for seed in range(6):

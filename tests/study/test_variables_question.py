@@ -97,6 +97,15 @@ def test_categories_and_a_methods_own_variables():
     assert len(figures(result, "split")["permutation"]["variables"]) == 3
 
 
+def test_subsets_are_not_tuned_anew():
+    pytest.importorskip("optuna")
+    methods = {"qda": {"tune": {"n_trials": 2, "space": {"reg_param": [0.0, 0.1]}}}}
+    result = study({"ablation": True}, methods=methods, folds=2, transforms=["standardise"]).run()
+    notes = [note for section in result.results.sections for note in section.notes]
+    assert any("fixed settings, in place of a search" in note for note in notes)
+    assert next(iter(figures(result, "qda")["ablation"]["variables"])) == "x"
+
+
 def test_a_spent_budget_is_in_the_verdict():
     result = study(EVERYTHING | {"time_budget": 1e-9}, folds=2).run()
     assert "cut permutation, shap, ablation, winnow and paradigm short" in verdict(result)

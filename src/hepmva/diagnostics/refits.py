@@ -112,19 +112,26 @@ class Refits:
         """Return the figure of each choice of a subset for every fold."""
         jobs = list(product(choices, self.tested_folds))
         threads_each = max(1, thread_count(self.n_jobs) // len(jobs))
-        trainers, tested = self._trainers, [self.folds == fold for fold in self.tested_folds]
+        trainers = self._trainers
 
         def score(job: tuple[Mapping[int, Subset], int]) -> Floats:
             choice, fold = job
             return self._scores(choice[fold], fold, trainers.get(fold), threads_each)
 
         scores = thread_map(score, jobs, self.n_jobs)
-        rows, judge = np.concatenate([np.flatnonzero(mask) for mask in tested]), self.judge
-        return thread_map(
-            lambda first: judge(np.concatenate(scores[first : first + len(tested)]), rows),
-            range(0, len(jobs), len(tested)),
-            self.n_jobs,
-        )
+        n_folds = len(self.tested_folds)
+        by_choice = [scores[first : first + n_folds] for first in range(0, len(jobs), n_folds)]
+        return thread_map(self._merit, by_choice, self.n_jobs)
+
+    def _merit(self, scores: Sequence[Floats]) -> Merit:
+        """Average the folds' AUCs. Pooled, coarse scores would be ordered by their folds' luck."""
+        rows = [np.flatnonzero(self.folds == fold) for fold in self.tested_folds]
+        y, weights, n_classes = self.events.y, self.events.weights, self.events.n_classes
+        if not n_classes or any(np.bincount(y[at], weights[at], n_classes).min() <= 0 for at in rows):
+            return self.judge(np.concatenate(scores), np.concatenate(rows))
+        n_rows = sum(map(len, rows))
+        parts = (self.judge(one, at) * (len(at) / n_rows) for one, at in zip(scores, rows, strict=True))
+        return sum(parts, Merit(0.0))
 
     @cached_property
     def _trainers(self) -> dict[int, SharedBins]:

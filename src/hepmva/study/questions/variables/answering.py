@@ -8,6 +8,7 @@ from hepmva.diagnostics.trials import Budget
 from hepmva.diagnostics.winnowing import Winnowing
 from hepmva.errors import HepmvaError, suggest
 from hepmva.metrics import Estimate
+from hepmva.study.booking import searches
 from hepmva.study.judging import Answer
 from hepmva.study.judging.results import Finding, Section
 from hepmva.study.judging.wording import counted, listed, number, with_error
@@ -107,10 +108,11 @@ def _ranking_text(ranking: Ranking, method: str, only_one: bool) -> str:
 def _winnowing_text(found: Winnowing, n_variables: int) -> str:
     if len(found.variables) == n_variables:
         return "Winnowing removes no variable."
+    change = with_error(-found.loss.value, found.loss.error)
+    ending = f"a change of {change}" if found.loss.error else "the same as with all"
     return (
         f"Winnowing keeps {len(found.variables)} of {n_variables} ({listed(found.variables)}): "
-        f"{found.figure} {with_error(*found.winnowed)} on unseen events, a change of "
-        f"{with_error(-found.loss.value, found.loss.error)}."
+        f"{found.figure} {with_error(*found.winnowed)} on unseen events, {ending}."
     )
 
 
@@ -118,12 +120,14 @@ def _notes(found: Measured, subject: Subject, keys: Importance) -> list[str]:
     notes = ["Events have their training weights, and errors are statistical."]
     if len(subject.prepared.data.y) > keys.max_events:
         notes.append(f"At most {counted(keys.max_events, 'row')} were used (max_events).")
-    if (found.ablation or found.paradigm or found.winnowing) and subject.refits.uses_stand_in:
-        full = subject.refits.merits[subject.refits.everything]
-        notes.append(
-            "Subsets were trained with quick, fixed settings in place of the BDT's own search. "
-            f"With everything they reach {subject.refits.judge.name} {with_error(*full.estimate)}."
-        )
+    if found.ablation or found.paradigm or found.winnowing:
+        refits = subject.refits
+        if refits.uses_stand_in or any(searches(subject.prepared.estimators[subject.name])):
+            full = with_error(*refits.merits[refits.everything].estimate)
+            notes.append(
+                "Subsets were trained with fixed settings, in place of a search for the best. "
+                f"With all variables, these reach {refits.judge.name} {full}."
+            )
     if found.winnowing and len(set(map(tuple, found.winnowing.chosen))) > 1:
         notes.append(
             "The folds chose different sets, as they do where variables can replace each other. "

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +10,13 @@ from sklearn.base import clone
 
 from hepmva.diagnostics.refits import Refits
 from hepmva.diagnostics.scoring import Scoring
+from hepmva.methods.categories import Categories
 from hepmva.methods.cuts.base import CutOptimiser
 from hepmva.methods.events import Events, unit_weights
 from hepmva.methods.thinning import thinned_rows
+from hepmva.methods.transforms.transformed import Transformed
 from hepmva.models.form import Floats
-from hepmva.study.booking import unwrapped
+from hepmva.study.booking import untuned, unwrapped
 from hepmva.study.outcome import TrainedMethod
 from hepmva.study.preparing import Prepared, training_weights
 from hepmva.study.selecting import View
@@ -61,7 +64,10 @@ class Subject:
 
     @cached_property
     def refits(self) -> Refits:
-        data, estimator = self.prepared.data, clone(self.prepared.estimators[self.name])
+        data, estimator = (
+            self.prepared.data,
+            _without_searches(clone(self.prepared.estimators[self.name])),
+        )
         rows, weights = self.drawn(np.ones(len(data.y), bool), self.most_rows)
         method = unwrapped(estimator)
         if isinstance(method, CutOptimiser) and method.expected_yields is None:
@@ -107,3 +113,13 @@ class Subject:
             categorical=np.isin(self.view.columns, prepared.categorical),
             names=tuple(self.view.recipe.names),
         )
+
+
+def _without_searches(estimator: Any) -> Any:
+    """Tuning every subset anew would take hundreds of times as long as the study."""
+    if isinstance(estimator, Transformed):
+        estimator.estimator = untuned(estimator.estimator)
+    elif isinstance(estimator, Categories):
+        parts = estimator.categories
+        estimator.categories = [(cut, _without_searches(one), *rest) for cut, one, *rest in parts]
+    return untuned(estimator)
