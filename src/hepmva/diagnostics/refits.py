@@ -127,10 +127,14 @@ class Refits:
         """Average the folds' AUCs. Pooled, coarse scores would be ordered by their folds' luck."""
         rows = [np.flatnonzero(self.folds == fold) for fold in self.tested_folds]
         y, weights, n_classes = self.events.y, self.events.weights, self.events.n_classes
-        if not n_classes or any(np.bincount(y[at], weights[at], n_classes).min() <= 0 for at in rows):
+        if not n_classes or any(
+            np.bincount(y[at], weights[at], n_classes).min() <= 0 for at in rows
+        ):
             return self.judge(np.concatenate(scores), np.concatenate(rows))
         n_rows = sum(map(len, rows))
-        parts = (self.judge(one, at) * (len(at) / n_rows) for one, at in zip(scores, rows, strict=True))
+        parts = (
+            self.judge(one, at) * (len(at) / n_rows) for one, at in zip(scores, rows, strict=True)
+        )
         return sum(parts, Merit(0.0))
 
     @cached_property

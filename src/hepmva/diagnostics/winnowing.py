@@ -95,8 +95,7 @@ def winnow_folds(refits: Refits, tolerance: float, budget: Budget, seed: int) ->
         refits.measure([refits.everything], Budget())
         full, (winnowed,) = refits.merits[refits.everything], refits.merits_by_fold([choices])
     votes = Counter(choices.values())
-    kept_in = Counter(name for subset in choices.values() for name in subset)
-    usual = max(votes, key=lambda one: (votes[one], sum(kept_in[x] - len(folds) / 2 for x in one)))
+    usual = max(votes, key=lambda subset: (votes[subset], -len(subset)))
     return Winnowing(
         figure=refits.judge.name,
         variables=[name for name in names if name in usual],
