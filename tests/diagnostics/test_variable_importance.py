@@ -112,7 +112,11 @@ def test_a_loaded_model_and_a_foreign_one_are_explained_like_an_estimator(tmp_pa
 
 @pytest.mark.parametrize(
     "estimator",
-    [BDT(), hepmva.RandomForestClassifier(15, max_depth=8), BDT(30, monotonic_cst={"a": 1})],
+    [
+        BDT(),
+        hepmva.RandomForestClassifier(30, min_samples_leaf=10),
+        BDT(30, monotonic_cst={"a": 1}),
+    ],
 )
 def test_ablation_misses_a_duplicate_only_with_its_twin(estimator):
     found = ablation_importance(estimator, *toy(), variable_groups={"both": ["a", "copy"]})
