@@ -106,10 +106,10 @@ def test_events_that_cancel_change_nothing():
 
 def test_transforms_of_single_variables_are_seen_through():
     X, y, _ = sample()
-    trees = hepmva.GradientBoostingClassifier(5)
+    trees = hepmva.GradientBoostingRegressor(5)
     model = hepmva.Transformed(trees, ["standardise", "gaussianise"]).fit(X, y)
     found = shap_values(model, X)
-    assert found.baseline + found.values.sum(axis=1) == pytest.approx(model.decision_function(X))
+    assert found.baseline + found.values.sum(axis=1) == pytest.approx(model.predict(X))
     for other in (hepmva.Transformed(trees, "pca"), hepmva.FisherDiscriminant()):
         with pytest.raises(HepmvaError, match="need a sum of trees"):
             shap_values(other.fit(X, y), X)
