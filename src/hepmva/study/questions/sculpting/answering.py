@@ -117,6 +117,7 @@ def _checks(
         return
     others = [name for place, name in enumerate(outcome.classes) if (place == signal) == of_signal]
     subject = others[0] if len(others) == 1 else f"all but {outcome.classes[signal]}"
+    subject = subject if subject[:1].isalpha() else f"class {subject}"
     passed = {}
     for method in outcome.methods:
         scores = method.scores[rows] if method.scores.ndim == 1 else method.scores[rows, signal]
