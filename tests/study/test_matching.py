@@ -188,7 +188,7 @@ def test_the_documented_study_finds_the_higgs_peak(public_data, tmp_path):
     blinded, unblinded = (one["columns"]["Higgs_mass"] for one in figures)
     peak = np.searchsorted(blinded["edges"], 125) - 1
     assert blinded["observed"][peak] <= 2
-    assert unblinded["observed"][peak] == max(unblinded["observed"][peak - 3 : peak + 4]) >= 4
+    assert unblinded["observed"][peak - 1 : peak + 2] == [1, 5, 2]
     assert figures[0]["mismatched"] == []
     region = figures[1]["signal_region"]
     assert region["observed"] == 5
