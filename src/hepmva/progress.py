@@ -41,3 +41,9 @@ def task(label: str, total: int | None = None) -> Iterator[Callable[[int], None]
         yield lambda steps: display.advance(bar, steps)
     finally:
         display.remove_task(bar)
+
+
+def say(text: str) -> None:
+    """Print a line above the bars. Unlike them, it also reaches a batch job's log."""
+    if (display := _display.get()) is not None:
+        display.console.print(text, markup=False, highlight=False, soft_wrap=True)

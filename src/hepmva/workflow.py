@@ -4,8 +4,9 @@ import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from hepmva import progress
+from hepmva import progress, tasks
 from hepmva.data import atomic_path, write_table
 from hepmva.deploy import save
 from hepmva.errors import HepmvaError
@@ -21,7 +22,7 @@ from hepmva.study.tmva_trees import FILE_NAME, write_trees
 PathLike = str | os.PathLike[str]
 
 
-def train(study: Study | PathLike, out: PathLike) -> Result:
+def train(study: Study | PathLike, out: PathLike, *, client: Any = None) -> Result:
     """Run a study, or a study file, and write its results into the folder ``out``.
 
     The files are ``report.html`` with its plots, ``results.json``, ``<method>.mva``,
@@ -35,7 +36,8 @@ def train(study: Study | PathLike, out: PathLike) -> Result:
     plan = checked_plan(study)
     writes_study = not _is_source_of(study, folder / "study.toml")
     _check_outputs(plan, folder, writes_study)
-    result = run_plan(plan, trials=folder / "tuning")
+    with tasks.on_cluster(client or study.scheduler):
+        result = run_plan(plan, trials=folder / "tuning")
     with progress.task("Writing the results"):
         for name in result.study.methods:
             if name in result.models:
@@ -78,7 +80,8 @@ def _is_source_of(study: Study, path: Path) -> bool:
     """Whether ``path`` is the study's own file, which then stays as it is."""
     if study.file is None or not _same_file(study.file, path):
         return False
-    if Study.load(study.file).replace(threads=study.threads).__dict__ != study.__dict__:
+    where = {"threads": study.threads, "scheduler": study.scheduler}
+    if Study.load(study.file).replace(**where).__dict__ != study.__dict__:
         raise HepmvaError(
             f"The changed study would overwrite its own file, {path}. Choose another folder with "
             "--out, or make the changes in the file."

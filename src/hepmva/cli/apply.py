@@ -43,6 +43,7 @@ def apply(
         bool, Option("--overwrite", help="Replace a table that is no earlier output.")
     ] = False,
     threads: Annotated[int | None, _option("N", "[default: all CPUs]")] = None,
+    scheduler: Annotated[str | None, _option("ADDRESS", "Work on this Dask cluster.")] = None,
 ) -> None:
     """Score files with a model, one output row per input row.
 
@@ -69,5 +70,6 @@ def apply(
             out_tree=out_tree,
             overwrite=overwrite,
             n_jobs=threads,
+            client=scheduler,
         )
     print(applied)

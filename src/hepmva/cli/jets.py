@@ -46,6 +46,7 @@ def jets(
         bool, Option("--overwrite", help="Replace a file that is no earlier output.")
     ] = False,
     threads: Annotated[int | None, _option("N", "[default: all CPUs]")] = None,
+    scheduler: Annotated[str | None, _option("ADDRESS", "Work on this Dask cluster.")] = None,
 ) -> None:
     """Cluster particles into a table of jets, with substructure, constituents and images.
 
@@ -78,5 +79,6 @@ def jets(
             keep_invisible=invisible,
             overwrite=overwrite,
             n_jobs=threads,
+            client=scheduler,
         )
     print(written)

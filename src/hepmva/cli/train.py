@@ -86,6 +86,7 @@ def train_or_init(
     ] = None,
     seed: Annotated[int | None, _option("N", "[default: 0]")] = None,
     threads: Annotated[int | None, _option("N", "[default: all CPUs]")] = None,
+    scheduler: Annotated[str | None, _option("ADDRESS", "Work on this Dask cluster.")] = None,
     out: Annotated[
         Path | None, _option("PATH", "train: a folder [default: out]; init: a file [study.toml]")
     ] = None,

@@ -11,7 +11,7 @@ import awkward as ak
 import numpy as np
 import uproot
 
-from hepmva import progress
+from hepmva import progress, tasks
 from hepmva.compute.hashing import hash_rows
 from hepmva.data import atomic_path, find_event_key, list_tables, table_writer
 from hepmva.data.source import Arrays
@@ -76,6 +76,7 @@ def write_jets(
     keep_invisible: bool = False,
     overwrite: bool = False,
     n_jobs: int | None = None,
+    client: Any = None,
 ) -> Written:
     """Cluster the events of ROOT, Parquet, HepMC or LHE files, and write one row per jet."""
     specs = [files] if isinstance(files, str | os.PathLike) else files
@@ -87,7 +88,11 @@ def write_jets(
     inputs = open_inputs([os.fspath(spec) for spec in specs], collections, carry, keep_invisible)
     _check_output(path, inputs, overwrite)
     n_events = n_jets = n_left_out = 0
-    with _writer(path) as write, progress.task("Clustering events") as advance:
+    with (
+        tasks.on_cluster(client),
+        _writer(path) as write,
+        progress.task("Clustering events") as advance,
+    ):
         for source in inputs:
             entry = 0
             try:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hepmva import progress
+from hepmva import progress, tasks
 from hepmva.compute.threads import thread_count
 from hepmva.data import ROWS_PER_CHUNK, Chunk, Source, find_event_key, open_sources, table_writer
 from hepmva.data.writers import DEFAULT_TREE
@@ -70,6 +70,7 @@ def apply(
     out_tree: str = DEFAULT_TREE,
     overwrite: bool = False,
     n_jobs: int | None = None,
+    client: Any = None,
     rows_per_chunk: int = ROWS_PER_CHUNK,
 ) -> Applied:
     """Write the score of every row of ``inputs``, with its event key and whether it passes the cut.
@@ -87,6 +88,7 @@ def apply(
         prefix: goes before the names of the model's columns, to tell several models apart.
         out_tree: the name of the TTree in a ROOT output.
         overwrite: replace a table that `apply` did not write. Inputs are never replaced.
+        client: a Dask client, or a scheduler's address, whose workers do the scoring.
     """
     n_jobs = thread_count(n_jobs)
     model_files = [Path(model).expanduser()] if isinstance(model, str | os.PathLike) else []
@@ -104,7 +106,8 @@ def apply(
     jobs = [_Job(chain, path, group, patterns, renames, prefix) for path, group in outputs.items()]
 
     applied = Applied(list(outputs), renames, notes=_notes(chain, prefix))
-    with progress.task("Scoring", sum(source.n_rows for source in sources)) as advance:
+    n_events = sum(source.n_rows for source in sources)
+    with tasks.on_cluster(client), progress.task("Scoring", n_events) as advance:
         for job in jobs:
             with table_writer(job.path, out_tree) as write:
                 job.run(write, applied, advance, rows_per_chunk, n_jobs)

@@ -49,6 +49,7 @@ _KEYS: dict[str, tuple[str, Any]] = {
     "seed": ("The same seed gives the same models.", None),
     "tmva_output": ("Also write TrainTree and TestTree into TMVA.root.", None),
     "threads": ("All CPUs, unless given.", 4),
+    "scheduler": ("A Dask cluster to work on.", "tcp://head:8786"),
 }
 # The tables that ask for more than the usual report.
 _QUESTIONS = {

@@ -39,7 +39,7 @@ def run_plan(plan: Plan, trials: Path | None = None) -> Result:
         methods.append(trained)
         if chain is not None:
             models[name] = Model(chain)
-    study = anchored(prepared.complete_study(), Path.cwd())
+    study = anchored(prepared.complete_study().replace(scheduler=None), Path.cwd())
     outcome = replace(prepared.data, methods=methods, settings=study_text(study, HEADING))
     answers = answer_questions(prepared, outcome)
     with progress.task("Judging"):

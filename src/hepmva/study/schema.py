@@ -149,6 +149,7 @@ class Study(Settings):
     holdout: float | None = Field(None, gt=0, lt=1)
     seed: StrictInt = Field(0, ge=0, lt=2**32)
     threads: StrictInt | None = Field(None, ge=1)
+    scheduler: str | None = Field(None, min_length=1)
     tmva_output: bool = False
     methods: dict[str, Booking] = {}
     importance: Importance | None = None
@@ -190,12 +191,17 @@ class Study(Settings):
         study._file = self._file
         return study
 
-    def run(self) -> "Result":
-        """Train and judge every method, writing nothing. `hepmva.train` also writes the files."""
+    def run(self, *, client: Any = None) -> "Result":
+        """Train and judge every method, writing nothing. `hepmva.train` also writes the files.
+
+        A Dask ``client`` takes the place of the key ``scheduler``.
+        """
         from hepmva.study.preparing import checked_plan
         from hepmva.study.running import run_plan
+        from hepmva.tasks import on_cluster
 
-        return run_plan(checked_plan(self))
+        with on_cluster(client or self.scheduler):
+            return run_plan(checked_plan(self))
 
     @model_validator(mode="before")
     @classmethod
