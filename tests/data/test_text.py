@@ -137,6 +137,7 @@ def test_a_quoted_line_break_may_straddle_blocks(opened, monkeypatch):
         ("a\n1,5\n2,5\n", "Line 1 .* 1 cell"),
         ("a,b\nGeV,cm\n1,2\n3,4\n", "Lines 1 and 2 .* units"),
         ("a,b\noops,2\n3,4\n5,6\n", "'a' .* data row 1 has 'oops'"),
+        ("#DIV/0!,2.5\n3,4\n5,6\n", "data row 1 has '#DIV/0!'"),
         ("1.5,2.O\n3,4\n5,6\n", "data row 1 has '2.O'"),
         ("a,b\n1.5 GeV,2\n3.5 GeV,4\n", "without units"),
         ('a,b\n"1,234",2.5\n"5,678",4.5\n', "decimals or thousands"),

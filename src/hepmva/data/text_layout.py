@@ -24,6 +24,8 @@ SPACES = " "  # As a delimiter: any run of blanks.
 LONGEST_LINE = 2**22
 MOST_COLUMNS = 20_000
 _HEAD_LINES = 200
+# A spreadsheet's errors, such as #DIV/0! and #NAME?, are cells.
+_COMMENT = r"\s*#(?![,;\t]|N/A|[A-Z/0]{3,6}[!?])|sep=.$"
 _MOST_LINES_ABOVE = 100_000
 
 
@@ -132,7 +134,7 @@ def _head(path: Location) -> tuple[dict[int, str], dict[int, str]]:
                 )
             if not lines and line.count('"') % 2 and re.search(r'(^|[,;\t])"', line):
                 line, number = line + read_line(file, path), number + 1  # A name on two lines.
-            if re.match(r"\s*#(?![,;\t]|N/A)|sep=.$", line):
+            if re.match(_COMMENT, line):
                 comments = comments if lines else {number: line.rstrip("\n")}
             elif line.strip():
                 lines[number] = line.rstrip("\n").replace("\n", " ")

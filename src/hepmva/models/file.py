@@ -170,11 +170,13 @@ class _Reader:
         for name in encoded:  # Ignoring a newer field could change scores without a word.
             self._expect(name in known, f"{name[:40]!r} in a {record.__name__}")
         values = {name: self._decoded(item, depth + 1) for name, item in encoded.items()}
-        if not issubclass(record, Form):  # Forms check their own fields.
+        if issubclass(record, Form):  # Forms check their own arrays and parts.
+            hints = {field.name: int for field in fields(record) if field.type is int}
+        else:
             hints = get_type_hints(record)
-            for name, value in values.items():
-                if not _is_of_type(value, hints[name]):
-                    raise Damaged(f"{name!r} holds the wrong kind of value")
+        for name, value in values.items():
+            if name in hints and not _is_of_type(value, hints[name]):
+                raise Damaged(f"{name!r} holds the wrong kind of value")
         return record(**values)
 
     def _expect(self, known: bool, feature: str) -> None:
@@ -189,6 +191,8 @@ def _is_of_type(value: Any, hint: Any) -> bool:
         return any(_is_of_type(value, option) for option in options)
     if origin is tuple:
         return isinstance(value, tuple) and all(_is_of_type(item, options[0]) for item in value)
+    if hint is int:  # Kernels take no True, and nothing wider.
+        return type(value) is int and value.bit_length() < 64
     if origin is Literal:
         return isinstance(value, str)
     return isinstance(value, int | float if hint is float else origin or hint)
