@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import hepmva
 from hepmva import GradientBoostingClassifier, HepmvaError, Study
-from hepmva.diagnostics.sculpting import sculpting
+from hepmva.diagnostics.flatness import sculpting
 from hepmva.methods.conditional import conditional_quantiles, planing_factors
 from hepmva.methods.decorrelated import Decorrelated
 from hepmva.metrics import roc_auc

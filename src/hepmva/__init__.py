@@ -4,40 +4,33 @@ Names are imported on first use, so that the command line starts at once and app
 never loads a training library.
 """
 
-from importlib import import_module
-from typing import Any
-
+from hepmva.lazy import lazy_names
 from hepmva.methods.registry import ESTIMATOR_MODULES
 
 __version__ = "0.1.0"
 
-_SUBPACKAGES = (
-    "diagnostics",
-    "jets",
-    "metrics",
-)
 _MODULE_OF = ESTIMATOR_MODULES | {
-    "book_tmva": "hepmva.methods.tmva",
+    "Calibrated": "hepmva.methods.calibrated",
     "Categories": "hepmva.methods.categories",
+    "Decorrelated": "hepmva.methods.decorrelated",
     "HepmvaError": "hepmva.errors",
     "Model": "hepmva.deploy",
-    "apply": "hepmva.study.apply",
-    "load": "hepmva.deploy",
-    "save": "hepmva.deploy",
-    "sharded_over": "hepmva.methods.trees.boosting.cluster",
+    "Reweighter": "hepmva.methods.reweighting",
     "Study": "hepmva.study",
     "Transformed": "hepmva.methods.transforms.transformed",
+    "Tuned": "hepmva.diagnostics.tuning.estimator",
+    "apply": "hepmva.study.apply",
+    "book_tmva": "hepmva.methods.tmva",
+    "diagnostics": "hepmva.diagnostics",
+    "jets": "hepmva.jets",
+    "load": "hepmva.deploy",
+    "metrics": "hepmva.metrics",
+    "save": "hepmva.deploy",
+    "sharded_over": "hepmva.methods.trees.boosting.cluster",
     "train": "hepmva.workflow",
 }
-__all__ = [*_SUBPACKAGES, *_MODULE_OF]
-
-
-def __getattr__(name: str) -> Any:
-    if name in _SUBPACKAGES:
-        return import_module(f"hepmva.{name}")
-    if name in _MODULE_OF:
-        return getattr(import_module(_MODULE_OF[name]), name)
-    raise AttributeError(f"module 'hepmva' has no attribute {name!r}")
+__all__ = list(_MODULE_OF)
+__getattr__ = lazy_names(__name__, _MODULE_OF)
 
 
 def __dir__() -> list[str]:

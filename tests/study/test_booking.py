@@ -144,3 +144,22 @@ def test_a_bad_booking_is_refused_before_any_file_is_opened(settings, message):
 def test_a_method_chooses_among_the_variables_of_the_study(table):
     with pytest.raises(HepmvaError, match="'eta', which is not among the study's variables"):
         study_of(table, {"fisher": {"variables": ["x", "eta"]}}).run()
+
+
+def test_a_booking_can_be_calibrated_and_a_bdt_can_follow_transforms(tmp_path):
+    random = np.random.default_rng(0)
+    label = random.integers(2, size=4000)
+    x = random.normal(label, 1)  # Three near copies make naive Bayes far too sure.
+    table = {f"x{k}": x + random.normal(0, 0.05, len(x)) for k in range(3)} | {"label": label}
+    methods = {
+        "likelihood": {},
+        "mended": {"method": "likelihood", "calibrate": True},
+        "bdt": {"n_estimators": 5, "transforms": "decorrelate"},
+    }
+    result = hepmva.train(hepmva.Study(table=table, target="label", methods=methods), tmp_path)
+    truth = 1 / (1 + np.exp(0.5 - x))
+    assert np.std(result.scores["score_mended"] - truth) < 0.04
+    assert np.std(result.scores["score_likelihood"] - truth) > 0.1
+    assert "calibrate = true" in (tmp_path / "study.toml").read_text()
+    with pytest.raises(hepmva.HepmvaError, match="not a cut's"):
+        hepmva.Study(table=table, target="label", methods={"rgs": {"calibrate": True}}).run()

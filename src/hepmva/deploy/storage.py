@@ -40,6 +40,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a `Model`, or a fitted estimator of hepmva, XGBoost or LightGBM, to a ``.mva`` file."""
     if isinstance(model, str | os.PathLike):
         raise HepmvaError("The model comes first: hepmva.save(model, path).")
+    model = getattr(model, "model_", model)  # A reweighter keeps one model for each fold.
     write_chain(model.chain if isinstance(model, Model) else estimator_chain(model), path)
 
 

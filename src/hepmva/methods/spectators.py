@@ -70,11 +70,11 @@ class Decorrelating(Classifier):
         return [names] if isinstance(names, str) else list(names)
 
     def _targets(self, y: Any, weights: Floats, present: slice | NDArray) -> NDArray:
-        inputs, given = self._variable_names(), getattr(self, "_spectators", None)
+        given = getattr(self, "_spectators", None)
         self._spectators = {
             name: spectator(given, name, len(weights))[present]
             for name in self._decorrelated()
-            if name not in inputs
+            if name not in self._variable_names()
         }
         return super()._targets(y, weights, present)
 

@@ -4,6 +4,7 @@ Everywhere, a negative weight subtracts and a zero weight is an absent event. On
 significances depend on the overall scale of the weights.
 """
 
+from hepmva.metrics.calibration import CalibrationCurve, calibration_curve
 from hepmva.metrics.classification import (
     confusion_matrix,
     histogram_separation,
@@ -11,6 +12,7 @@ from hepmva.metrics.classification import (
     separation,
 )
 from hepmva.metrics.kolmogorov import KSResult, ks_test
+from hepmva.metrics.paired import Difference, paired_test
 from hepmva.metrics.regression import (
     Resolution,
     fractional_resolution,
@@ -39,7 +41,9 @@ from hepmva.metrics.weighted import (
 
 __all__ = [
     "SIGNIFICANCES",
+    "CalibrationCurve",
     "Cut",
+    "Difference",
     "Estimate",
     "KSResult",
     "Resolution",
@@ -47,6 +51,7 @@ __all__ = [
     "ams",
     "asimov_z",
     "best_cut",
+    "calibration_curve",
     "confusion_matrix",
     "effective_size",
     "efficiency_at",
@@ -54,6 +59,7 @@ __all__ = [
     "histogram_separation",
     "ks_test",
     "log_loss",
+    "paired_test",
     "relative_rmse",
     "resolution",
     "rmse",

@@ -9,7 +9,9 @@ from sklearn.utils import get_tags
 from hepmva.diagnostics.tuning.estimator import Tuned
 from hepmva.diagnostics.tuning.spaces import default_space
 from hepmva.errors import HepmvaError, suggest
+from hepmva.methods.calibrated import Calibrated
 from hepmva.methods.categories import Categories
+from hepmva.methods.cuts.base import CutOptimiser
 from hepmva.methods.decorrelated import Decorrelated
 from hepmva.methods.guests import Guest, as_estimator
 from hepmva.methods.registry import estimator_class
@@ -30,7 +32,7 @@ _SET_BY_STUDY = {
     "categorical_features": "categorical",
     "hypothesis": "hypothesis",
 }
-_DECORRELATION = "decorrelation"
+_CALIBRATE, _DECORRELATION = "calibrate", "decorrelation"
 _OF_DECORRELATION = (_DECORRELATION, "decorrelate", "flat_class")
 _ANY_COUNT = 10  # Of variables, for checking a network's layout before any file is open.
 
@@ -128,8 +130,8 @@ def ignored_options(booking: Booking, task: Task) -> list[str]:
 
 
 def unwrapped(estimator: Any) -> Any:
-    """Return the method behind transforms, tuning or a guest's wrapper; fitted, if they are."""
-    while isinstance(estimator, Transformed | Tuned | Guest):
+    """Return the method behind transforms, tuning, calibration or a guest; fitted, if they are."""
+    while isinstance(estimator, Transformed | Tuned | Calibrated | Guest):
         estimator = getattr(estimator, "estimator_", estimator.estimator)
     return estimator
 
@@ -211,7 +213,9 @@ def with_defaults(booking: Booking, estimator: Any) -> Booking:
 def _assemble(booking: Booking, study: Study, task: Task, offer: Offer | None) -> Any:
     if any(_DECORRELATION in part.options for part in booking.categories):
         raise HepmvaError("A category cannot have a decorrelation. Book it on its own.")
-    if _DECORRELATION in booking.options or isinstance(booking.estimator, Decorrelated):
+    if _CALIBRATE in booking.options:
+        estimator = _calibrated(booking, study, task, offer)
+    elif _DECORRELATION in booking.options or isinstance(booking.estimator, Decorrelated):
         estimator = _decorrelated(booking, study, task, offer)
     elif booking.categories:
         entries = [
@@ -234,6 +238,24 @@ def _assemble(booking: Booking, study: Study, task: Task, offer: Offer | None) -
             _wrappable(estimator, study, "follow transforms")
     estimator.check_options()
     return estimator
+
+
+def _calibrated(booking: Booking, study: Study, task: Task, offer: Offer | None) -> Any:
+    options = dict(booking.options)
+    method = options.pop(_CALIBRATE)
+    inner = _assemble(booking.model_copy(update={"options": options}), study, task, offer)
+    if method is False:
+        return inner
+    if method is not True and method not in ("sigmoid", "isotonic"):
+        raise HepmvaError(f'calibrate is {method!r}. Give true, "sigmoid" or "isotonic".')
+    if task != "classification" or isinstance(unwrapped(inner), CutOptimiser):
+        raise HepmvaError(
+            "Only a classifier's score can be calibrated, and not a cut's. Drop calibrate."
+        )
+    if booking.tune is not None or _DECORRELATION in options:
+        raise HepmvaError("calibrate cannot go with tune or decorrelation. Drop one of them.")
+    method = "sigmoid" if method is True else method
+    return Calibrated(_wrappable(inner, study, "be calibrated"), method, random_state=study.seed)
 
 
 def _decorrelated(booking: Booking, study: Study, task: Task, offer: Offer | None) -> Any:
@@ -335,6 +357,8 @@ def _describe_unknown(option: str, method: str, known: Mapping[str, Any]) -> str
     if option in Study.model_fields:
         return f"{option!r} is a key of the whole study. Move it above the first table."
     choices = [
-        name for name in (*known, *BOOKING_KEYS, _DECORRELATION) if name not in _SET_BY_STUDY
+        name
+        for name in (*known, *BOOKING_KEYS, _CALIBRATE, _DECORRELATION)
+        if name not in _SET_BY_STUDY
     ]
     return f"Method {method!r} has no option {option!r}. {suggest(option, choices, most=40)}"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hepmva.diagnostics.sculpting import SIGNIFICANT, Sculpting, Spectrum, passing
+from hepmva.diagnostics.flatness import SIGNIFICANT, Sculpting, Spectrum, passing
 from hepmva.errors import HepmvaError, suggest
 from hepmva.metrics import effective_size
 from hepmva.metrics.checks import Floats

@@ -41,7 +41,7 @@ def calibration_answer(outcome: Outcome) -> Answer:
     if off:
         text = (
             f"The score of {listed(off)} should not be read as a probability in {mix}. That harms "
-            "neither a cut nor a fit to the score's histogram, and hepmva.Calibrated mends it."
+            "neither a cut nor a fit to the score's histogram, and calibrate = true mends it."
         )
     verdict = f"The score of {listed(off, most=5)} ranks events, but is no calibrated probability."
     figures = {
