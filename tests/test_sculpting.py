@@ -203,3 +203,11 @@ def test_a_study_file_books_each_cure_and_its_models_repeat_the_scores(tmp_path)
     given = Decorrelated(hepmva.FisherDiscriminant())
     result = study.replace(methods=[given], decorrelate="m").run()
     assert not result.results.to_dict()["methods"]["Decorrelated"]["sculpting"]["m"]["sculpts"]
+
+
+def test_a_few_equal_masses_get_no_bin_of_their_own():
+    random = np.random.default_rng(0)
+    mass = random.uniform(115, 135, 10_000).round(2)
+    found = hepmva.diagnostics.sculpting(random.random(len(mass)), mass)
+    assert len(found.errors) == 20
+    assert found.errors.max() < 1.3 * np.sqrt(0.1 * 0.9 / 500)

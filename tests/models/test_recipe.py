@@ -162,3 +162,10 @@ def test_samples_of_different_kinds_are_not_joined():
         Rows.concatenate([text, numbers], recipe.names)
     with pytest.raises(HepmvaError, match="lists of objects in some files"):
         Rows.concatenate([lists, numbers])
+
+
+def test_another_spelling_of_a_label_is_not_taken_for_a_new_one():
+    region = Variable(parse("region"), labels=("barrel", "endcap"))
+    np.testing.assert_array_equal(region.numbers(np.array(["endcap", "gap"], object)), [1, np.nan])
+    with pytest.raises(HepmvaError, match=r"'Barrel'.*'barrel'"):
+        region.numbers(np.array(["endcap", "Barrel"], object))

@@ -88,8 +88,8 @@ class Spectrum:
         bins = bins or int(np.clip(rarer / _PASSING_PER_BIN, 2, MOST_BINS))
         self._weights = weights / weights.sum()
         quantiles = weighted_quantile(values, np.arange(1, bins) / bins, weights)
-        # A value that many events share gets a bin of its own. Bins left empty are dropped.
-        shared = quantiles[[np.count_nonzero(values == one) > 1 for one in quantiles]]
+        # A value that fills half a bin gets one of its own. Bins left empty are dropped.
+        shared = quantiles[[self._weights[values == one].sum() > 0.5 / bins for one in quantiles]]
         inner = np.union1d(quantiles, np.nextafter(shared, -np.inf))
         self._bins = np.searchsorted(inner, values)
         self._n_bins = len(inner) + 1

@@ -60,7 +60,15 @@ class Variable:
             numbers = values.astype(np.float32) if is_text(values) else values
             return without_markers(numbers, self.spikes)
         code_of = {label: code for code, label in enumerate(self.labels)}
-        return np.array([code_of.get(text, np.nan) for text in self.texts(values)], np.float32)
+        texts = self.texts(values)
+        known = {label.strip().casefold(): label for label in self.labels}
+        for text in set(texts.tolist()) - {None, *self.labels}:
+            if (label := known.get(str(text).strip().casefold())) is not None:
+                raise HepmvaError(
+                    f"{self.name!r} holds {text!r}, but the model was trained on {label!r}. Spell "
+                    "them alike, or clearly apart."
+                )
+        return np.array([code_of.get(text, np.nan) for text in texts], np.float32)
 
     def texts(self, values: NDArray) -> NDArray:
         """Return labels for a variable that has them, also where a file stores them as numbers."""

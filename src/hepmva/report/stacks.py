@@ -36,7 +36,8 @@ def draw_stack(picture: Stack, frame: Axes) -> tuple[Axes, Axes]:
         )
         total = top
     ax.stairs(total + error, edges, baseline=total - error, **_BAND)
-    heights = [total + error]
+    backgrounds = [layer.values for layer in picture.layers if not layer.is_signal]
+    heights = [total + error, np.sum([0 * total, *backgrounds], axis=0)]
     if picture.unblinded is not None:
         heights.append(np.asarray(picture.unblinded, float))
         line = ax.stairs(heights[-1], edges, baseline=None, color="#555555", linestyle="--")
