@@ -13,6 +13,7 @@ _AUTO = {"time_budget": None, "inner_folds": 2}
 # Options that make one fit of a few thousand events take a fraction of a second.
 QUICK = {
     "Transformed": {"estimator": hepmva.FisherDiscriminant(), "transforms": ["gaussianise", "pca"]},
+    "Tuned": {"estimator": hepmva.FisherDiscriminant(), "n_trials": 2, "folds": 2},
     "AutoClassifier": _AUTO | {"methods": ["linear", hepmva.ExtraTreesClassifier(5, max_depth=4)]},
     "AutoRegressor": _AUTO | {"methods": ["linear", hepmva.ExtraTreesRegressor(5, max_depth=4)]},
     "Autoencoder": _NETWORK,

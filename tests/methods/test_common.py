@@ -15,6 +15,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_limits
 
 import hepmva
+from hepmva.diagnostics.tuning.estimator import Tuned
 from hepmva.errors import HepmvaError
 from hepmva.methods.registry import METHODS
 from hepmva.pictures import Picture
@@ -22,7 +23,7 @@ from hepmva.pictures import Picture
 
 def classes_for(*tasks):
     names = [getattr(method, task) for method in METHODS.values() for task in tasks]
-    names += ["Transformed"] if "classification" in tasks else []
+    names += ["Transformed", "Tuned"] if "classification" in tasks else []
     return pytest.mark.parametrize("name", list(dict.fromkeys(filter(None, names))))
 
 
@@ -40,7 +41,8 @@ def _expected_failure(request, name):
 
 def make(name, **options):
     """Return a quick, seeded estimator, with those of ``options`` that it has."""
-    estimator = clone(getattr(hepmva, name)(**QUICK.get(name, {})))
+    kind = Tuned if name == "Tuned" else getattr(hepmva, name)
+    estimator = clone(kind(**QUICK.get(name, {})))
     known = estimator.get_params(deep=False)
     wanted = {"random_state": 0, "n_jobs": 1} | options
     return estimator.set_params(**{key: value for key, value in wanted.items() if key in known})

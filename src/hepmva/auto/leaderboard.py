@@ -101,7 +101,7 @@ def leaderboard_pictures(rows: Sequence[Standing], blend_loss: float, label: str
         caption="Losses on inner folds, with the training weights. A method that was clearly worse "
         "on the first fold, or too slow, got no more. The blend was chosen on these same events, "
         "so judge it by its test events.",
-        columns=["Method", label, "First fold", "Weight", "Models", "Seconds", "Settings"],
+        columns=["Method", label, "On the first fold", "Weight", "Models", "Seconds", "Settings"],
         rows=lines,
     )
     return [mix, table]

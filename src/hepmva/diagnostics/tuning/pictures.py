@@ -36,7 +36,7 @@ def search_pictures(trials: Sequence[Trial], start: Mapping[str, Any], label: st
             Series("trials", numbers + 1, losses, "points"),
             Series("best so far", numbers + 1, np.minimum.accumulate(losses)),
         ],
-        y_range=(lowest - margin, usual + 4 * margin) if margin else None,
+        y_range=(lowest - margin, usual + 2 * margin) if margin else None,
     )
     rows: list[list[str | float]] = [
         [
