@@ -133,10 +133,6 @@ class Contest:
         A fit of a few events tells how many more that allows, and so on.
         """
         candidate, now = entry.candidate, self.seconds
-        is_last_hope = all(one.fault for one in self.entries[: self.entries.index(entry)])
-        if end - now < candidate.appetite.least_seconds and not is_last_hope:
-            self.cut_short = True
-            return
         n_rows, method, took = int(np.count_nonzero(self._folds)), None, 0.0
         size, is_first = self._first_size(entry, n_rows, end - now), True
         while size:
@@ -156,15 +152,22 @@ class Contest:
             self._keep(entry, *self._scored(method, 0))
             entry.fold_seconds = took + working_time() - start
         entry.seconds = self.seconds - now
-        self.cut_short |= entry.size is not None
+        self.cut_short |= entry.size is not None or not (entry.forms or entry.fault)
 
     def _first_size(self, entry: Entry, n_rows: int, allowed: float) -> int:
+        """Return the rows of a candidate's first fit, or 0 if it has no time."""
+        candidate, earlier = entry.candidate, self.entries[: self.entries.index(entry)]
+        if self._budget == inf:
+            return n_rows
+        is_last_hope = all(one.fault for one in earlier)
+        if allowed < candidate.appetite.least_seconds and not is_last_hope:
+            return 0
+        for kin in earlier:  # A variant is worth its time only with all the events.
+            if kin.candidate.family == candidate.family and kin.forms:
+                return n_rows * (kin.size is None and candidate.cost * kin.fold_seconds < allowed)
         width = self._events.X.shape[1] * np.sqrt(n_outputs(self._events))
         probe = int(np.clip(_PROBE_NUMBERS / width, _LEAST_PROBE, _MOST_PROBE))
-        kind = type(entry.candidate.estimator)
-        kin = [one for one in self.entries if type(one.candidate.estimator) is kind and one.forms]
-        is_safe = bool(kin) and kin[0].size is None and 2.5 * kin[0].fold_seconds < allowed
-        return n_rows if self._budget == inf or is_safe or n_rows < 2 * probe else probe
+        return n_rows if n_rows < 2 * probe else probe
 
     def _finalists(self) -> tuple[list[Entry], list[Entry]]:
         """Return the first fold's blend, and the others that are not clearly worse than it."""

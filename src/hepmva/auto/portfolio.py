@@ -32,10 +32,9 @@ class Appetite(NamedTuple):
 
 
 _APPETITES = {
-    "linear": Appetite(0.05, 1),
-    "fisher": Appetite(0.05, 1),
+    "linear": Appetite(0.05, 1, 0.7),
     "qda": Appetite(0.05, 1),
-    "bdt": Appetite(0.3, 1.1),
+    "bdt": Appetite(0.3, 1.2, 0.5),
     "forest": Appetite(0.2),
     "extratrees": Appetite(0.2),
     "mlp": Appetite(3, 1, 0.8),
@@ -47,12 +46,20 @@ _UNKNOWN = Appetite(0.5, 2)
 
 @dataclass(frozen=True)
 class Candidate:
-    """An unfitted estimator. Its first fold may take this ``share`` of the time that is left."""
+    """An unfitted estimator, and what the budget needs to know of it.
+
+    Attributes:
+        share: how much of the time that is left its first fold may take.
+        cost: its time, at worst, in units of that of the family's first candidate.
+        family: its method's name; for an estimator that the user gave, its own ``name``.
+    """
 
     name: str
     estimator: Any
     appetite: Appetite
     share: float
+    cost: float
+    family: str
 
     @property
     def settings(self) -> str:
@@ -65,23 +72,26 @@ class Candidate:
         return options_text({key: it for key, it in given if repr(it) != repr(usual[key])})
 
 
-_STOPPED = {"n_estimators": 2000, "early_stopping": True}
-# The method, its share, and its options. None is here that ONNX cannot hold.
-_PORTFOLIO: list[tuple[str, float, dict[str, Any]]] = [
-    ("linear", 0.03, {}),
-    ("bdt", 0.55, {}),
-    ("mlp", 0.55, {}),
-    ("svm", 0.12, {"C": 10.0}),
-    ("extratrees", 0.1, {"max_features": 0.5}),
-    ("mlp", 0.2, {"hidden_layer_sizes": (256, 128), "alpha": 0.3, "dropout": 0.1}),
-    ("bdt", 0.15, _STOPPED | {"max_depth": 4, "learning_rate": 0.08, "max_features": 0.3}),
-    ("gp", 0.12, {"n_tuning_events": 500, "n_landmarks": 500}),
-    ("qda", 0.03, {"reg_param": 0.05}),
-    ("forest", 0.1, {}),
-    ("svm", 0.1, {}),
-    ("mlp", 0.2, {"hidden_layer_sizes": (64, 64, 64), "alpha": 1.0, "scaling": "standard"}),
+_STOPPED = {"n_estimators": 500, "early_stopping": True, "multi_target": "joint"}
+_DEEP = {"max_depth": 7, "learning_rate": 0.12, "max_features": 0.5, "splitter": "random"}
+_SHALLOW = {"max_depth": 4, "learning_rate": 0.08, "max_features": 0.3, "multi_target": "separate"}
+# The method, its share, its cost and its options. None is here that ONNX cannot hold.
+_PORTFOLIO: list[tuple[str, float, float, dict[str, Any]]] = [
+    ("linear", 0.03, 1, {}),
+    ("bdt", 0.55, 1, _STOPPED | _DEEP),
+    ("mlp", 0.55, 1, {}),
+    ("bdt", 0.55, 20, {}),
+    ("svm", 0.12, 1, {"C": 10.0}),
+    ("extratrees", 0.1, 1, {"max_features": 0.5}),
+    ("mlp", 0.25, 2.5, {"hidden_layer_sizes": (256, 128), "alpha": 0.3, "dropout": 0.1}),
+    ("bdt", 0.2, 3, _STOPPED | _SHALLOW),
+    ("gp", 0.12, 1, {"n_tuning_events": 500, "n_landmarks": 500}),
+    ("qda", 0.03, 1, {"reg_param": 0.05}),
+    ("forest", 0.1, 1, {}),
+    ("svm", 0.12, 1.5, {}),
+    ("mlp", 0.25, 1.5, {"hidden_layer_sizes": (64, 64, 64), "alpha": 1.0, "scaling": "standard"}),
 ]
-FAMILIES = tuple(dict.fromkeys(name for name, _, _ in _PORTFOLIO))
+FAMILIES = tuple(dict.fromkeys(name for name, *_ in _PORTFOLIO))
 
 
 def usable_families() -> list[str]:
@@ -115,22 +125,23 @@ def candidates(methods: Sequence[Any] | None, events: Events, seed: int) -> list
     wanted = usable_families() if methods is None else methods
     leaf_size = ceil(len(events) * n_outputs(events) / _ROWS_PER_LEAF_EVENT)
     entries = []
-    for name, share, options in _PORTFOLIO:
+    for name, share, cost, options in _PORTFOLIO:
         if name in wanted and getattr(METHODS[name], task):
             is_large_forest = name in ("forest", "extratrees") and leaf_size > 1
             sized = {"min_samples_leaf": leaf_size} if is_large_forest else {}
-            entries.append((name, estimator_class(name, task)(**options, **sized), share))
+            entries.append((name, estimator_class(name, task)(**options, **sized), share, cost))
     entries += [
-        (one if isinstance(one, str) else type(one).__name__, own_estimator(one, task), 0.0)
+        (one if isinstance(one, str) else type(one).__name__, own_estimator(one, task), 0, 1)
         for one in wanted
         if one not in FAMILIES
     ]
     found: list[Candidate] = []
-    for place, (name, estimator, share) in enumerate(entries):
+    for place, (name, estimator, share, cost) in enumerate(entries):
         if "random_state" in estimator.get_params(deep=False):
             estimator.set_params(random_state=seed + place)
         number = sum(entry[0] == name for entry in entries[:place])
         label = f"{name} {number + 1}" if number else name
         share = share if methods is None else max(share, 0.6 / (len(entries) - place))
-        found.append(Candidate(label, estimator, _APPETITES.get(name, _UNKNOWN), share))
+        appetite, family = _APPETITES.get(name, _UNKNOWN), name if name in FAMILIES else label
+        found.append(Candidate(label, estimator, appetite, share, cost, family))
     return found
