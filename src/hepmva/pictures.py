@@ -2,13 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Literal
 
 from numpy.typing import ArrayLike, NDArray
 
 
+class Displayed:
+    """Shows its pictures in a notebook."""
+
+    def _repr_html_(self) -> str:
+        # Found by name: the report is a higher layer, which only a notebook's call may load.
+        return str(import_module("hepmva.report.notebook").show(self))
+
+
 @dataclass(frozen=True, kw_only=True)
-class Picture:
+class Picture(Displayed):
     """Anything the report can show. The caption says how to read it."""
 
     title: str

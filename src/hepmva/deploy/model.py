@@ -15,12 +15,13 @@ from hepmva.models.file import form_kind, plain_data
 from hepmva.models.folds import FoldRule, Folds
 from hepmva.models.form import Inputs
 from hepmva.models.recipe import Recipe
+from hepmva.pictures import Displayed
 
 if TYPE_CHECKING:
     from hepmva.deploy.exporting import Exported
 
 
-class Model:
+class Model(Displayed):
     """A trained model, from `hepmva.load`. It never changes, so threads can share it."""
 
     def __init__(self, chain: Chain) -> None:
