@@ -2,7 +2,7 @@ PYTHON ?= python3
 ROOT_PREFIX ?= .root
 BIN := .venv/bin
 
-.PHONY: demo test test-root bench clean
+.PHONY: demo test test-root bench api clean
 
 demo: .venv/installed
 	$(BIN)/hepmva demo --out out/demo
@@ -23,6 +23,9 @@ $(ROOT_PREFIX)/bin/root:
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ONLY)
+
+api: .venv/installed
+	$(BIN)/python scripts/make_api_reference.py
 
 clean:
 	rm -rf .venv out

@@ -125,6 +125,7 @@ class TemplateSet:
 
     @property
     def variations(self) -> list[str]:
+        """The names of all samples' variations."""
         return list(dict.fromkeys(name for one in self.templates for name in one.variations))
 
     def histograms(self) -> dict[str, Histogram]:

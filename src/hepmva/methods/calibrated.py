@@ -79,6 +79,7 @@ class Calibrated(MetaEstimatorMixin, Classifier):
 
     @property
     def feature_importances_(self) -> Floats:
+        """Those of the classifier inside."""
         return self.estimator_.feature_importances_
 
     def check_options(self) -> None:

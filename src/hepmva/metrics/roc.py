@@ -43,10 +43,12 @@ class RocCurve:
 
     @property
     def signal_efficiency(self) -> Floats:
+        """The share of the signal that passes each threshold."""
         return self.signal / self.signal[-1]
 
     @property
     def background_efficiency(self) -> Floats:
+        """The share of the background that passes each threshold."""
         return self.background / self.background[-1]
 
     def auc(self) -> Estimate:

@@ -47,10 +47,12 @@ class SingleTree(options.TreeMethod):
     form_: Forest
 
     def get_depth(self) -> int:
+        """Return the most cuts on the way to a leaf."""
         check_is_fitted(self)
         return int(self._tree.nodes["depth"].max())
 
     def get_n_leaves(self) -> int:
+        """Return the number of leaves."""
         check_is_fitted(self)
         return len(self.form_.values)
 
