@@ -125,7 +125,7 @@ def test_the_users_study_file_is_never_overwritten(files):
 
 
 def test_a_folder_that_cannot_be_written_is_refused_before_training(files, monkeypatch):
-    monkeypatch.setattr("hepmva.workflow.run_plan", lambda plan: pytest.fail("It trained."))
+    monkeypatch.setattr("hepmva.workflow.prepare", lambda plan: pytest.fail("It trained."))
     with pytest.raises(HepmvaError, match="Cannot write into"):
         hepmva.train(Study(**files), "signal.root/out")
 

@@ -7,8 +7,8 @@
 
 import os
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence, Sized
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
@@ -65,136 +65,151 @@ def client() -> Any:
     return _client.get()
 
 
+def width(n_jobs: int | None = None) -> int:
+    """Return how many tasks can run side by side."""
+    if client() is None:
+        return thread_count(n_jobs)
+    with _scheduler_needed():
+        if not client().nthreads():
+            progress.say("Waiting for a Dask worker to join the scheduler.")
+            client().wait_for_workers(1)
+        return max(1, sum(client().nthreads().values()))
+
+
+class Work:
+    """Calls ``function(item, *shared, threads)``, where ``threads`` is how many it may use.
+
+    A cluster gets ``shared`` once, and repeats the tasks of a lost worker. So the function must be
+    picklable, leave ``shared`` as it is, and be safe to repeat.
+    """
+
+    def __init__(self, function: Callable[..., Any], *shared: Any) -> None:
+        self.call = _Parcel(_call, function, shared)
+        self._sent: Any = None
+
+    def in_order(
+        self, items: Iterable[Any], n_jobs: int | None = None, at_once: int | None = None
+    ) -> Iterator[Any]:
+        """Yield each item's result, with only a few held back.
+
+        On this machine, at most ``at_once`` tasks share ``n_jobs`` threads.
+        """
+        side_by_side, threads_each = _shares(items, n_jobs, at_once)
+        if client() is None and side_by_side == 1:
+            yield from (self.call(item, threads_each) for item in items)
+            return
+        waiting, n_yielded = enumerate(items), 0
+        held: dict[int, Any] = {}
+        with closing(_Flight(self, side_by_side, threads_each)) as flight:
+            while True:
+                if n_yielded in held:
+                    yield held.pop(n_yielded)
+                    n_yielded += 1
+                room = side_by_side + 1 if client() is None else 2 * width()
+                for place, item in islice(waiting, max(0, room - len(flight) - len(held))):
+                    flight.start(place, item, is_sent=client() is not None)
+                if not (flight or held):
+                    return
+                if n_yielded not in held:
+                    place, held[place], error = flight.next_finished()
+                    if error is not None:
+                        flight.close(wait=True)
+                        raise error
+
+    def as_finished(
+        self,
+        items: Sequence[Any],
+        n_jobs: int | None = None,
+        at_once: int | None = None,
+        kept_here: Container[Any] = (),
+    ) -> Iterator[Finished]:
+        """Start all tasks, yield each as it ends, and go on after errors.
+
+        The items ``kept_here`` run on this machine, from where they can send tasks of their own.
+        """
+        are_sent = [client() is not None and item not in kept_here for item in items]
+        shares = _shares(range(are_sent.count(False)), n_jobs, at_once)
+        with closing(_Flight(self, *shares)) as flight:
+            for place, (item, is_sent) in enumerate(zip(items, are_sent, strict=True)):
+                flight.start(place, item, is_sent)
+            while flight:
+                yield flight.next_finished()
+
+    def send(self, item: Any) -> Any:
+        """Start a task on the cluster, and return its future."""
+        with _scheduler_needed():
+            if self._sent is None or self._sent.status != "finished":
+                width()
+                [self._sent] = client().scatter([self.call], hash=False)
+            return client().submit(_Parcel(_on_worker, _version(), item), self._sent, pure=False)
+
+
 def in_order(
-    work: Callable[..., Result],
+    function: Callable[..., Result],
     items: Iterable[Any],
     *shared: Any,
     n_jobs: int | None = None,
     at_once: int | None = None,
 ) -> Iterator[Result]:
-    """Yield ``work(item, *shared, threads)`` for each item, with only a few results held back.
-
-    ``threads`` is how many the task may use. On this machine, ``at_once`` tasks at most share
-    ``n_jobs`` threads. A cluster gets ``shared`` once, and repeats the tasks of a lost worker, so
-    ``work`` must be picklable, leave ``shared`` as it is, and be safe to repeat.
-    """
-    with closing(_runner(work, items, shared, n_jobs, at_once)) as runner:
-        waiting, n_yielded = enumerate(items), 0
-        held: dict[int, Result] = {}
-        while True:
-            for place, item in islice(waiting, max(0, runner.room() - runner.n_open - len(held))):
-                runner.start(place, item)
-            if n_yielded in held:
-                yield held.pop(n_yielded)
-                n_yielded += 1
-            elif runner.n_open:
-                place, held[place], error = runner.next_finished()
-                if error is not None:
-                    raise error
-            elif not held:
-                return
+    """Yield ``function(item, *shared, threads)`` for each item. See `Work`."""
+    return Work(function, *shared).in_order(items, n_jobs, at_once)
 
 
-def as_finished(
-    work: Callable[..., Any],
-    items: Iterable[Any],
-    *shared: Any,
-    n_jobs: int | None = None,
-    at_once: int | None = None,
-) -> Iterator[Finished]:
-    """Like `in_order`, but start all tasks, yield each as it ends, and go on after errors."""
-    with closing(_runner(work, items, shared, n_jobs, at_once)) as runner:
-        for place, item in enumerate(items):
-            runner.start(place, item)
-        while runner.n_open:
-            yield runner.next_finished()
-
-
-def _runner(
-    work: Callable[..., Any], items: Any, shared: tuple, n_jobs: int | None, at_once: int | None
-) -> "_Threads | _Workers":
-    if client() is not None:
-        return _Workers(client(), work, shared)
+def _shares(items: Iterable[Any], n_jobs: int | None, at_once: int | None) -> tuple[int, int]:
+    """Return how many tasks run side by side on this machine, and the threads of each."""
     n_threads = thread_count(n_jobs)
     n_items = len(items) if isinstance(items, Sized) else n_threads
     side_by_side = max(1, min(n_threads, n_items, n_threads if at_once is None else at_once))
-    return _Threads(lambda item: work(item, *shared, n_threads // side_by_side), side_by_side)
+    return side_by_side, n_threads // side_by_side
 
 
-class _Threads:
-    def __init__(self, work: Callable[[Any], Any], side_by_side: int) -> None:
-        self._work, self._side_by_side, self.n_open = work, side_by_side, 0
+class _Flight:
+    """The tasks that were started and are not yet collected."""
+
+    def __init__(self, work: Work, side_by_side: int, threads_each: int) -> None:
+        self._work, self._threads_each = work, threads_each
         self._pool = ThreadPoolExecutor(side_by_side)
-        self._ended: SimpleQueue[tuple[int, Any]] = SimpleQueue()
-
-    def room(self) -> int:
-        return self._side_by_side + 1
-
-    def start(self, place: int, item: Any) -> None:
-        future = self._pool.submit(copy_context().run, self._work, item)
-        future.add_done_callback(lambda ended: self._ended.put((place, ended)))
-        self.n_open += 1
-
-    def next_finished(self) -> Finished:
-        place, future = self._ended.get()
-        self.n_open -= 1
-        try:
-            return Finished(place, future.result(), None)
-        except Exception as error:
-            return Finished(place, None, error)
-
-    def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a fit.
-
-
-class _Workers:
-    def __init__(self, dask: Any, work: Callable[..., Any], shared: tuple) -> None:
-        self._client, self._shared = dask, _Parcel(_call, work, shared)
-        self._sent: Any = None
         self._open: dict[int, tuple[Any, Any, int]] = {}  # The future, the item and the attempt.
         self._ended: SimpleQueue[int] = SimpleQueue()
-        self._n_threads = 0
 
-    @property
-    def n_open(self) -> int:
+    def __len__(self) -> int:
         return len(self._open)
 
-    def room(self) -> int:
-        return 2 * max(1, self._n_threads)
-
-    def start(self, place: int, item: Any, attempt: int = 1) -> None:
-        with _scheduler_needed():
-            if not (n_threads := sum(self._client.nthreads().values())):
-                progress.say("Waiting for a Dask worker to join the scheduler.")
-                self._client.wait_for_workers(1)
-            self._n_threads = n_threads
-            if self._sent is None or self._sent.status != "finished":
-                [self._sent] = self._client.scatter([self._shared], hash=False)
-            task = _Parcel(_on_worker, _version(), item)
-            future = self._client.submit(task, self._sent, pure=False, priority=-place)
+    def start(self, place: int, item: Any, is_sent: bool, attempt: int = 1) -> None:
+        here = copy_context().run, self._work.call, item, self._threads_each
+        future = self._work.send(item) if is_sent else self._pool.submit(*here)
         self._open[place] = future, item, attempt
-        future.add_done_callback(lambda ended: self._ended.put(place))
+        future.add_done_callback(lambda _: self._ended.put(place))
 
     def next_finished(self) -> Finished:
-        from distributed import KilledWorker
-
         while True:
             future, item, attempt = self._open.pop(place := self._ended.get())
             try:
                 return Finished(place, future.result(), None)
-            except (CancelledError, KilledWorker) as error:
-                # Dask repeats a lost task itself, unless the shared arguments were lost with it.
-                if isinstance(error, KilledWorker) or attempt == _MOST_ATTEMPTS:
-                    lost = "A task was lost with one worker after another. Give them more memory."
-                    return Finished(place, None, HepmvaError(lost))
             except Exception as error:
-                return Finished(place, None, error)
-            self.start(place, item, attempt + 1)
+                if isinstance(future, Future):
+                    return Finished(place, None, error)
+                # Dask repeats a lost task itself, unless the shared arguments were lost with it.
+                if not isinstance(error, CancelledError) or attempt == _MOST_ATTEMPTS:
+                    return Finished(place, None, _worded(error))
+            self.start(place, item, True, attempt + 1)
 
-    def close(self) -> None:
-        if self._open and self._client.status == "running":
-            self._client.cancel([future for future, *_ in self._open.values()])
-        self._open, self._sent = {}, None
+    def close(self, wait: bool = False) -> None:
+        """Drop what has not started. By default, so that Ctrl-C is prompt, wait for nothing."""
+        self._pool.shutdown(wait, cancel_futures=True)
+        while self._open:
+            if not isinstance(future := self._open.popitem()[1][0], Future):
+                future.release()
+
+
+def _worded(error: Exception) -> Exception:
+    from distributed import KilledWorker
+
+    if isinstance(error, CancelledError | KilledWorker):
+        return HepmvaError("A task was lost with one worker after another. Give them more memory.")
+    if isinstance(error, ModuleNotFoundError):
+        return HepmvaError(f"A worker lacks {error.name}. Give it this machine's environment.")
+    return error
 
 
 class _Parcel(partial):

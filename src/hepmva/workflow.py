@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,13 @@ from hepmva.data import atomic_path, write_table
 from hepmva.deploy import save
 from hepmva.errors import HepmvaError
 from hepmva.study.booking import bookings
+from hepmva.study.checkpoints import Checkpoints
 from hepmva.study.file import seen_from, study_text
+from hepmva.study.folder import LOCK, owned, replacing_results, written_files
 from hepmva.study.plan import Plan
 from hepmva.study.preparing import checked_plan, prepare
 from hepmva.study.result import Result
-from hepmva.study.running import HEADING, run_plan
+from hepmva.study.running import HEADING, checked, run_prepared
 from hepmva.study.schema import Study
 from hepmva.study.tmva_trees import FILE_NAME, write_trees
 
@@ -26,34 +29,50 @@ def train(study: Study | PathLike, out: PathLike, *, client: Any = None) -> Resu
     """Run a study, or a study file, and write its results into the folder ``out``.
 
     The files are ``report.html`` with its plots, ``results.json``, ``<method>.mva``,
-    ``scores.parquet`` and ``study.toml``. Each appears whole or not at all. Finished trials of
-    tuned methods are kept in ``tuning/``, so that a rerun resumes their search.
+    ``scores.parquet`` and ``study.toml``. A rerun resumes from the folds in ``checkpoints/`` and
+    the trials in ``tuning/``. A method that fails is left out, and named in `Result.failures`.
+    A Dask ``client`` takes the place of the study's ``scheduler``.
+    """
+    study = study if isinstance(study, Study) else Study.load(study)
+    folder = Path(out).expanduser()
+    with tasks.on_cluster(client or study.scheduler):
+        plan = checked_plan(study)
+        writes_study = not _is_source_of(study, folder / "study.toml")
+        _check_outputs(plan, folder, writes_study)
+        prepared = checked(prepare(plan))
+        with owned(folder):
+            checkpoints = Checkpoints(folder / "checkpoints", prepared)
+            result = run_prepared(prepared, checkpoints, folder / "tuning")
+            study_files = {"study.toml": result.outcome.settings} if writes_study else {}
+            inputs = [*plan.input_files(), *filter(None, [study.file])]
+            result = write_results(result, folder, study_files, inputs)
+            checkpoints.remove_outdated()
+    return result
+
+
+def write_results(
+    result: Result, folder: Path, study_files: Mapping[str, str], inputs: Collection[Path] = ()
+) -> Result:
+    """Replace an earlier run's files, once all new ones are whole. The caller owns the folder.
+
+    ``study_files`` gives texts by their place in the folder. ``inputs`` are never moved.
     """
     from hepmva.report import write_report
 
-    study = study if isinstance(study, Study) else Study.load(study)
-    folder = Path(out).expanduser()
-    plan = checked_plan(study)
-    writes_study = not _is_source_of(study, folder / "study.toml")
-    _check_outputs(plan, folder, writes_study)
-    with tasks.on_cluster(client or study.scheduler):
-        result = run_plan(plan, trials=folder / "tuning")
-    with progress.task("Writing the results"):
-        for name in result.study.methods:
-            if name in result.models:
-                save(result.models[name], folder / f"{name}.mva")
-            else:  # An earlier run's model would pass for the one that this report judges.
-                (folder / f"{name}.mva").unlink(missing_ok=True)
+    # Whoever wrote such a model, it would pass for the one that this report judges.
+    outdated = [f"{name}.mva" for name in result.study.methods]
+    with progress.task("Writing the results"), replacing_results(folder, outdated, inputs) as new:
+        for name, model in result.models.items():
+            save(model, new / f"{name}.mva")
         if result.tmva_trees:
-            write_trees(folder / FILE_NAME, result.tmva_trees)
+            write_trees(new / FILE_NAME, result.tmva_trees)
         for name, write in result.results.files.items():
-            with atomic_path(folder / name) as temporary:
+            with atomic_path(new / name) as temporary:
                 write(temporary)
-        write_table(folder / "scores.parquet", result.scores)
-        _write_text(folder / "results.json", result.results.to_json())
-        if writes_study:
-            _write_text(folder / "study.toml", result.outcome.settings)
-        write_report(result.results, folder)
+        write_table(new / "scores.parquet", result.scores)
+        for name, text in {"results.json": result.results.to_json(), **study_files}.items():
+            _write_text(new / name, text)
+        write_report(result.results, new)
     return replace(result, folder=folder)
 
 
@@ -109,7 +128,7 @@ def _check_outputs(plan: Plan, folder: Path, writes_study: bool) -> None:
                 f"{settings} is not a result of hepmva train, and would be overwritten. "
                 "Choose another folder with --out."
             )
-        if trees and (folder / FILE_NAME).exists() and not (folder / "results.json").exists():
+        if trees and (folder / FILE_NAME).exists() and FILE_NAME not in written_files(folder):
             raise HepmvaError(
                 f"{folder / FILE_NAME} is not a result of hepmva train, and would be overwritten. "
                 "Choose another folder with --out."
@@ -120,6 +139,9 @@ def _check_outputs(plan: Plan, folder: Path, writes_study: bool) -> None:
         raise HepmvaError(
             f"Cannot write into {folder}: {error.strerror}. Choose another folder with --out."
         ) from None
+    if (folder / LOCK).exists():
+        with owned(folder):
+            pass
 
 
 def _same_file(first: Path, second: Path) -> bool:

@@ -45,7 +45,7 @@ def test_an_error_stops_in_order_but_not_as_finished(anywhere):
 
     with pytest.raises(HepmvaError, match="Cannot read b"):
         list(tasks.in_order(work, "abc"))
-    ended = sorted(tasks.as_finished(work, "abc"))
+    ended = sorted(tasks.Work(work).as_finished("abc"))
     assert [one.result or str(one.error) for one in ended] == ["a", "Cannot read b.", "c"]
 
 

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from toy_studies import gaussian, labelled, prepared, register_toys, two_samples
 
 from hepmva import HepmvaError, Model
-from hepmva.study.fitting import _share_threads, train_method
+from hepmva.study.fitting import train_method
+from hepmva.study.scheduling import rounds
 
 
 @pytest.fixture(autouse=True)
@@ -216,6 +217,6 @@ def test_dropping_a_default_variable_keeps_the_saved_model_in_step():
 
 @given(n_folds=st.integers(1, 9), n_threads=st.integers(1, 20), most=st.integers(0, 9))
 def test_every_fold_runs_once_within_the_threads(n_folds, n_threads, most):
-    folds, jobs = zip(*_share_threads(lambda *job: job, n_folds, n_threads, most), strict=True)
-    assert folds == tuple(range(n_folds))
-    assert 1 <= min(jobs) <= max(jobs) <= n_threads
+    whole, rest = rounds(range(n_folds), n_threads, most)
+    assert [*whole, *rest] == list(range(n_folds))
+    assert len(rest) < max(1, min(n_threads, most))

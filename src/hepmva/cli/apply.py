@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from hepmva.cli.stopping import stoppable
+
 Texts = list[str] | None
 
 
@@ -56,7 +58,7 @@ def apply(
     from hepmva.progress import shown
     from hepmva.study.apply import apply as apply_model
 
-    with shown():
+    with stoppable(), shown():
         applied = apply_model(
             model,
             files,

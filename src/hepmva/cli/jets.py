@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from hepmva.cli.stopping import stoppable
+
 
 def _option(metavar: str, meaning: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=meaning)
@@ -69,7 +71,7 @@ def jets(
         groom=groom,
         n_pixels=pixels,
     )
-    with shown():
+    with stoppable(), shown():
         written = write_jets(
             files,
             out,

@@ -1,10 +1,12 @@
 """``hepmva train`` and ``hepmva init``, whose flags are keys of the study."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Context, Exit, Option
 
+from hepmva.cli.stopping import stoppable
 from hepmva.errors import HepmvaError
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ INIT_HELP = """Write a commented study file, to edit and then train.
 
 Takes the same flags as train, and reads the samples to fill in the defaults.
 """
+SOME_METHODS_FAILED = 3
 
 Texts = list[str] | None
 
@@ -113,9 +116,12 @@ def train_and_print(study: "Study", folder: Path) -> None:
     from hepmva.progress import shown
     from hepmva.workflow import train
 
-    with shown():
+    with stoppable("Run the same command again to resume."), shown():
         result = train(study, folder)
     print(result)
+    if result.failures:
+        print(f"Error: Not trained: {', '.join(result.failures)}.", file=sys.stderr)
+        raise Exit(SOME_METHODS_FAILED)
 
 
 def _study(files: list[str], keys: dict[str, Any]) -> "Study":

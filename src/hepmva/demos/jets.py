@@ -12,15 +12,15 @@ import awkward as ak
 import numpy as np
 import uproot
 
-from hepmva import jets, progress
-from hepmva.data import atomic_path, write_table
+from hepmva import jets
 from hepmva.data.source import Arrays
 from hepmva.demos.jet_pictures import image_sections
-from hepmva.deploy import save
 from hepmva.jets.tables import as_branches, branch_types
+from hepmva.study.folder import owned
 from hepmva.study.judging import Answer, judge
 from hepmva.study.result import Result
 from hepmva.study.schema import Study
+from hepmva.workflow import write_results
 
 SAMPLE = Path(__file__).with_suffix(".root")
 MASS_WINDOW = (65.0, 95.0)
@@ -107,6 +107,7 @@ def compare(image_study: Study) -> tuple[Result, dict[str, str]]:
             outcome, [Answer(sections=image_sections(outcome, results["image"].outcome))]
         ),
         outcome=outcome,
+        failures={n: why for result in results.values() for n, why in result.failures.items()},
         models={n: model for result in results.values() for n, model in result.models.items()},
         scores={n: column for result in results.values() for n, column in result.scores.items()},
     )
@@ -115,16 +116,7 @@ def compare(image_study: Study) -> tuple[Result, dict[str, str]]:
 
 def train(image_study: Study, folder: Path) -> Result:
     """Write what `hepmva.train` does, but with a file in ``studies`` for each of the four."""
-    from hepmva.report import write_report
-
-    result, settings = compare(image_study)
-    texts = {f"studies/{name}.toml": text for name, text in settings.items()}
-    with progress.task("Writing the results"):
-        for name, model in result.models.items():
-            save(model, folder / f"{name}.mva")
-        write_table(folder / "scores.parquet", result.scores)
-        for name, text in (texts | {"results.json": result.results.to_json()}).items():
-            with atomic_path(folder / name) as temporary:
-                temporary.write_text(text, encoding="utf-8")
-        write_report(result.results, folder)
-    return replace(result, folder=folder)
+    with owned(folder):
+        result, settings = compare(image_study)
+        study_files = {f"studies/{name}.toml": text for name, text in settings.items()}
+        return write_results(result, folder, study_files)

@@ -78,7 +78,10 @@ def write_jets(
     n_jobs: int | None = None,
     client: Any = None,
 ) -> Written:
-    """Cluster the events of ROOT, Parquet, HepMC or LHE files, and write one row per jet."""
+    """Cluster the events of ROOT, Parquet, HepMC or LHE files, and write one row per jet.
+
+    With ``client``, a Dask client or a scheduler's address, its workers do the clustering.
+    """
     specs = [files] if isinstance(files, str | os.PathLike) else files
     path, settings = Path(out).expanduser(), settings or JetSettings()
     output_format(path)
@@ -93,23 +96,39 @@ def write_jets(
         _writer(path) as write,
         progress.task("Clustering events") as advance,
     ):
-        for source in inputs:
-            entry = 0
-            try:
-                for chunk in source.chunks:
-                    write(rows := jet_rows(chunk, entry, settings, n_jobs))
-                    advance(len(chunk.particles))
-                    entry, n_jets = entry + len(chunk.particles), n_jets + len(rows["rank"])
-                    n_left_out += chunk.n_left_out
-            except BadParticleError as error:
-                raise HepmvaError(
-                    f"Entry {entry + error.place[0]} of {source.name} has a particle with "
-                    f"{error.values}. {error.CURE}"
-                ) from None
-            n_events += entry
+        parts = tasks.in_order(_part, _placed_chunks(inputs), settings, n_jobs=n_jobs, at_once=1)
+        for rows, n_in_chunk, n_negative in parts:
+            write(rows)
+            advance(n_in_chunk)
+            n_events += n_in_chunk
+            n_jets += len(rows["rank"])
+            n_left_out += n_negative
         if n_events == 0:
             raise HepmvaError(f"{inputs[0].name} holds no events.")
     return Written(path, n_events, n_jets, inputs[0].description, n_left_out)
+
+
+def _placed_chunks(inputs: Sequence[Input]) -> Iterator[tuple[str, int, EventChunk]]:
+    """Yield each chunk after its file's name and its first entry."""
+    for source in inputs:
+        entry = 0
+        for chunk in source.chunks:
+            yield source.name, entry, chunk
+            entry += len(chunk.particles)
+
+
+def _part(
+    placed: tuple[str, int, EventChunk], settings: JetSettings, n_jobs: int
+) -> tuple[Arrays, int, int]:
+    """Return a chunk's jets, its number of events, and that of the particles left out."""
+    name, entry, chunk = placed
+    try:
+        return jet_rows(chunk, entry, settings, n_jobs), len(chunk.particles), chunk.n_left_out
+    except BadParticleError as error:
+        raise HepmvaError(
+            f"Entry {entry + error.place[0]} of {name} has a particle with {error.values}. "
+            f"{error.CURE}"
+        ) from None
 
 
 def jet_rows(

@@ -3,11 +3,12 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,16 @@ from hepmva.errors import HepmvaError
 from hepmva.models.chain import Chain, Scores
 from hepmva.study.destinations import plan_outputs
 from hepmva.study.variations import Renames, resolve_variations
+
+
+class _Part(NamedTuple):
+    """A chunk's output columns, and its counts as in `Applied`."""
+
+    columns: dict[str, Any]
+    n_events: int
+    n_rows: int
+    n_passed: int
+    n_missing: Counter[str]
 
 
 @dataclass
@@ -39,6 +50,13 @@ class Applied:
     n_passed: int = 0
     n_missing: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+
+    def count(self, part: _Part) -> None:
+        self.columns = list(part.columns)
+        self.n_events += part.n_events
+        self.n_rows += part.n_rows
+        self.n_passed += part.n_passed
+        self.n_missing += part.n_missing
 
     def __str__(self) -> str:
         objects = "" if self.n_rows == self.n_events else f"{self.n_rows:,} objects in "
@@ -108,10 +126,41 @@ def apply(
     applied = Applied(list(outputs), renames, notes=_notes(chain, prefix))
     n_events = sum(source.n_rows for source in sources)
     with tasks.on_cluster(client), progress.task("Scoring", n_events) as advance:
+        scored = _scored_sources(jobs, rows_per_chunk, n_jobs)
         for job in jobs:
             with table_writer(job.path, out_tree) as write:
-                job.run(write, applied, advance, rows_per_chunk, n_jobs)
+                for source, parts in zip(job.sources, scored, strict=False):
+                    for part in parts:
+                        with _naming(source):
+                            write(part.columns)
+                        applied.count(part)
+                        advance(part.n_events)
     return applied
+
+
+def _scored_sources(
+    jobs: Sequence["_Job"], rows_per_chunk: int, n_jobs: int
+) -> Iterator[Iterable[_Part]]:
+    """Yield the parts of each input in turn. A worker reads a whole input, and returns its own."""
+    if tasks.client() is None:
+        return (job.parts(source, rows_per_chunk, n_jobs) for job in jobs for source in job.sources)
+    places = [(number, at) for number, job in enumerate(jobs) for at in range(len(job.sources))]
+    return tasks.in_order(_all_parts, places, jobs, rows_per_chunk)
+
+
+def _all_parts(
+    place: tuple[int, int], jobs: Sequence["_Job"], rows_per_chunk: int, n_jobs: int
+) -> list[_Part]:
+    job = jobs[place[0]]
+    return list(job.parts(job.sources[place[1]], rows_per_chunk, n_jobs))
+
+
+@contextmanager
+def _naming(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except HepmvaError as error:
+        raise HepmvaError(f"In {source.name}: {error}") from error
 
 
 def _at_hypothesis(model: Model, value: float | str | None) -> Model:
@@ -149,29 +198,13 @@ class _Job:
         # An empty input would only guess the types of the columns.
         self.sources = [source for source in sources if source.n_rows] or sources[:1]
 
-    def run(
-        self,
-        write: Callable[[Any], None],
-        applied: Applied,
-        advance: Callable[[int], None],
-        rows_per_chunk: int,
-        n_jobs: int,
-    ) -> None:
-        for source in self.sources:
-            for chunk in source.chunks(self.needed, rows_per_chunk, n_jobs):
-                try:
-                    nominal, columns = self._score(chunk, n_jobs)
-                    write(columns)
-                except HepmvaError as error:
-                    raise HepmvaError(f"In {source.name}: {error}") from error
-                applied.columns = list(columns)
-                applied.n_events += chunk.n_rows
-                applied.n_rows += len(nominal.passed)
-                applied.n_passed += int(np.count_nonzero(nominal.passed))
-                applied.n_missing += Counter(nominal.n_missing)
-                advance(chunk.n_rows)
+    def parts(self, source: Source, rows_per_chunk: int, n_jobs: int) -> Iterator[_Part]:
+        for chunk in source.chunks(self.needed, rows_per_chunk, n_jobs):
+            with _naming(source):
+                part = self._score(chunk, n_jobs)
+            yield part
 
-    def _score(self, chunk: Chunk, n_jobs: int) -> tuple[Scores, dict[str, Any]]:
+    def _score(self, chunk: Chunk, n_jobs: int) -> _Part:
         columns = {name: self._widened(name, chunk.columns[name]) for name in self.copied}
         results = {}
         for variation, rename in {"": None, **self.variations}.items():
@@ -188,7 +221,8 @@ class _Job:
                         "carry fewer columns, or rename the variation."
                     )
                 columns[name] = scores.by_event(values)
-        return results[""], columns
+        passed, n_missing = results[""].passed, Counter(results[""].n_missing)
+        return _Part(columns, chunk.n_rows, len(passed), int(np.count_nonzero(passed)), n_missing)
 
     def _widened(self, name: str, values: Any) -> Any:
         """Leave room for a later input that stores this column in a wider type."""

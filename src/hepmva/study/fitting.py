@@ -1,25 +1,21 @@
-"""Training one method on every fold."""
+"""From a method's trained folds to its scores and its model."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import get_tags
 
-from hepmva import progress
-from hepmva.compute.threads import thread_count, thread_map
 from hepmva.errors import HepmvaError
 from hepmva.methods.guests import can_be_saved
 from hepmva.models.chain import Chain
 from hepmva.models.form import Form
 from hepmva.study.booking import ignored_options, untuned, unwrapped
 from hepmva.study.method_keys import Booking
-from hepmva.study.outcome import FoldFit, TrainedMethod
+from hepmva.study.outcome import TrainedMethod
 from hepmva.study.preparing import Prepared
+from hepmva.study.scheduling import Trainings, jobs_of, train_folds
 from hepmva.study.trainer import Trainer
-
-_BYTES_FOR_COPIES = 2 * 2**30  # Each fold that is being fitted holds a copy of its rows.
 
 
 def check_method(name: str, prepared: Prepared) -> None:
@@ -41,20 +37,19 @@ def check_method(name: str, prepared: Prepared) -> None:
 
 def train_method(name: str, prepared: Prepared) -> tuple[TrainedMethod, Chain | None]:
     """Return the method's out-of-fold scores, and the model if it can be saved."""
-    trainer = Trainer(name, prepared)
-    dealt, n_threads = prepared.deal, thread_count(prepared.study.threads)
-    with progress.task(f"Training {name}", dealt.n_models + dealt.at_random) as advance:
+    done = train_folds([name], prepared)
+    if done.errors:
+        raise done.errors[name]
+    return joined_folds(name, prepared, done)
 
-        def fit_fold(fold: int, n_jobs: int) -> tuple[FoldFit, dict[str, NDArray]]:
-            result = trainer.fit_and_score(fold, n_jobs)
-            advance(1)
-            return result
 
-        most_at_once = _BYTES_FOR_COPIES // prepared.data.X.nbytes
-        results = _share_threads(fit_fold, dealt.n_models, n_threads, most_at_once)
-        saved = [fit.estimator for fit, _ in results]
-        if dealt.at_random:
-            saved = [trainer.fit(trainer.usable, n_threads)]
+def joined_folds(
+    name: str, prepared: Prepared, done: Trainings
+) -> tuple[TrainedMethod, Chain | None]:
+    """Return what `train_method` does, from the method's results, which are taken from ``done``."""
+    trainer, dealt = Trainer(name, prepared), prepared.deal
+    results = [done.results.pop(job) for job in jobs_of(name, prepared)]
+    saved = [results.pop()] if dealt.at_random else [fit.estimator for fit, _ in results]
     columns = {
         key: np.full((len(dealt.folds), *first.shape[1:]), _blank(first), first.dtype)
         for key, first in results[0][1].items()
@@ -90,24 +85,6 @@ def _outputs(prepared: Prepared, estimator: Any, scores: NDArray) -> tuple[str, 
         return ("cluster",)
     stem = "PC" if hasattr(method, "explained_variance_") else "code"
     return tuple(f"{stem}{number + 1}" for number in range(scores[0].size))
-
-
-def _share_threads(
-    work: Callable[[int, int], Any], n_folds: int, n_threads: int, most_at_once: int
-) -> list[Any]:
-    """Run ``work(fold, n_jobs)`` for each fold, side by side as far as that keeps threads busy.
-
-    Folds need no synchronising, so they use threads better than one fit does. The folds that are
-    left over after the full rounds share all the threads.
-    """
-    at_once = max(1, min(n_folds, n_threads, most_at_once))
-    n_in_rounds = n_folds - n_folds % at_once
-
-    def run(folds: range, side_by_side: int) -> list[Any]:
-        return thread_map(lambda fold: work(fold, n_threads // side_by_side), folds, side_by_side)
-
-    rest = range(n_in_rounds, n_folds)
-    return run(range(n_in_rounds), at_once) + run(rest, len(rest) or 1)
 
 
 def _chain(

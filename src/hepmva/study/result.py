@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ class Result:
         scores: the columns of scores.parquet.
         outcome: the rows, and each fold's fitted estimator.
         tmva_trees: the branches of TrainTree and TestTree, if the study has ``tmva_output``.
+        failures: for each method that could not be trained, why.
         folder: where the files were written, if they were.
     """
 
@@ -39,6 +40,7 @@ class Result:
     scores: Mapping[str, NDArray]
     outcome: Outcome
     tmva_trees: Mapping[str, Mapping[str, NDArray]]
+    failures: Mapping[str, str] = field(default_factory=dict)
     folder: Path | None = None
 
     @property
