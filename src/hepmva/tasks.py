@@ -176,8 +176,8 @@ class _Flight:
         return len(self._open)
 
     def start(self, place: int, item: Any, is_sent: bool, attempt: int = 1) -> None:
-        here = copy_context().run, self._work.call, item, self._threads_each
-        future = self._work.send(item) if is_sent else self._pool.submit(*here)
+        here = partial(self._work.call, item, self._threads_each)
+        future = self._work.send(item) if is_sent else self._pool.submit(copy_context().run, here)
         self._open[place] = future, item, attempt
         future.add_done_callback(lambda _: self._ended.put(place))
 

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from hepmva.compute.threads import thread_count, thread_map
+from hepmva import tasks
+from hepmva.compute.threads import thread_map
 from hepmva.diagnostics.shared_bins import SharedBins, quick_booster
 from hepmva.diagnostics.trials import Budget, Judge, Merit, checked_events
 from hepmva.errors import HepmvaError
@@ -98,7 +99,7 @@ class Refits:
         """Put the subsets' figures into ``merits``. Return False if the time ran out first."""
         self.merits[frozenset()] = self.judge.no_skill
         pending = [subset for subset in dict.fromkeys(subsets) if subset not in self.merits]
-        at_once = thread_count(self.n_jobs)
+        at_once = tasks.width(self.n_jobs)
         for start in range(0, len(pending), at_once):
             if budget.is_spent():
                 return False
@@ -110,18 +111,19 @@ class Refits:
 
     def merits_by_fold(self, choices: Sequence[Mapping[int, Subset]]) -> list[Merit]:
         """Return the figure of each choice of a subset for every fold."""
-        jobs = list(product(choices, self.tested_folds))
-        threads_each = max(1, thread_count(self.n_jobs) // len(jobs))
-        trainers = self._trainers
-
-        def score(job: tuple[Mapping[int, Subset], int]) -> Floats:
-            choice, fold = job
-            return self._scores(choice[fold], fold, trainers.get(fold), threads_each)
-
-        scores = thread_map(score, jobs, self.n_jobs)
+        jobs = [(choice[fold], fold) for choice, fold in product(choices, self.tested_folds)]
+        scores = list(self._work.in_order(jobs, self.n_jobs))
         n_folds = len(self.tested_folds)
         by_choice = [scores[first : first + n_folds] for first in range(0, len(jobs), n_folds)]
         return thread_map(self._merit, by_choice, self.n_jobs)
+
+    @cached_property
+    def _work(self) -> tasks.Work:
+        if tasks.client() is None:
+            return tasks.Work(_job_scores, self, self._trainers)
+        return tasks.Work(
+            _job_scores, replace(self, n_jobs=1), None
+        )  # Each worker bins for itself.
 
     def _merit(self, scores: Sequence[Floats]) -> Merit:
         """Average the folds' AUCs. Pooled, coarse scores would be ordered by their folds' luck."""
@@ -212,6 +214,13 @@ class Refits:
             variables=[events.names[column] for column in columns],
             **{key: it for key, it in further.items() if has_fit_parameter(estimator, key)},
         ).form_
+
+
+def _job_scores(
+    job: tuple[Subset, int], refits: Refits, trainers: dict[int, SharedBins] | None, n_jobs: int
+) -> Floats:
+    subset, fold = job
+    return refits._scores(subset, fold, (trainers or refits._trainers).get(fold), n_jobs)
 
 
 def _with_cuts(estimator: Any, events: Events) -> Events:

@@ -1,7 +1,7 @@
 """Any method with a search for its options in front, as one estimator."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -12,7 +12,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
-from hepmva import progress
+from hepmva import progress, tasks
 from hepmva.diagnostics.tuning.pictures import options_text, search_pictures
 from hepmva.diagnostics.tuning.search import Trial, require_optuna, search
 from hepmva.diagnostics.tuning.spaces import Space, default_space, extremes
@@ -45,6 +45,17 @@ _NOT_TUNED = ("n_jobs", "categorical_features", "random_state", "decorrelate", "
 
 def _method_has(name: str) -> Callable[["Tuned"], bool]:
     return lambda self: hasattr(as_estimator(self.estimator), name)
+
+
+def _trial(
+    estimator: Any,
+    events: Events,
+    folds: NDArray,
+    metric: Metric,
+    blocks: Sequence[Block],
+    n_jobs: int,
+) -> TrialResult:
+    return run_trial(estimator, events, folds, metric, n_jobs, blocks)
 
 
 class Tuned(MetaEstimatorMixin, Estimator):
@@ -238,8 +249,10 @@ class Tuned(MetaEstimatorMixin, Estimator):
         return self.estimator_.form_
 
     def _search(self, events: Events, folds: NDArray, metric: Metric, seed: int) -> None:
-        def run(options: dict[str, Any]) -> TrialResult:
-            return run_trial(self._with(options), events, folds, metric, self.n_jobs, self._blocks)
+        work = tasks.Work(_trial, events, folds, metric, self._blocks)
+
+        def run(proposals: list[dict[str, Any]]) -> Iterator[TrialResult]:
+            return work.in_order(map(self._with, proposals), self.n_jobs, at_once=1)
 
         store = TrialStore(self.storage, (self._with({}), events, folds, metric, self._blocks))
         space = self.searched_space()

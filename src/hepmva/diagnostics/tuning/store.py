@@ -25,21 +25,22 @@ class TrialStore:
         self._results: dict[str, TrialResult] = {}
         self._folder = None
         if folder is not None:
-            self._folder = Path(folder).expanduser() / _digest((__version__, conditions))
+            self._folder = Path(folder).expanduser() / digest((__version__, conditions))
 
     def find(self, options: dict[str, Any]) -> TrialResult | None:
         """Return the result of these options, if they were tried before."""
-        key = _digest(options)
+        key = digest(options)
         if key in self._results or self._folder is None:
             return self._results.get(key)
         try:
             kept = json.loads((self._folder / f"{key}.json").read_bytes())
-            return TrialResult(float(kept["loss"]), float(kept["seconds"]))
+            self._results[key] = TrialResult(float(kept["loss"]), float(kept["seconds"]))
         except (OSError, ValueError, KeyError, TypeError):  # Absent or spoilt: it is run again.
             return None
+        return self._results[key]
 
     def keep(self, options: dict[str, Any], result: TrialResult) -> None:
-        key = _digest(options)
+        key = digest(options)
         self._results[key] = result
         if self._folder is not None and result.loss is not None:
             record = {"options": options, "loss": result.loss, "seconds": result.seconds}
@@ -47,7 +48,7 @@ class TrialStore:
                 temporary.write_text(json.dumps(record, default=repr), encoding="utf-8")
 
 
-def _digest(value: Any) -> str:
+def digest(value: Any) -> str:
     try:
         return joblib.hash(value, hash_name="sha1")[:24]
     except PicklingError:
