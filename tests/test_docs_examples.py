@@ -52,6 +52,7 @@ NOT_RUN = {
 }
 
 COMMANDS = get_command(app).commands
+FLAGS_OF_OTHER_PROGRAMS = {"--nthreads"}
 SAMPLES = {"samples", "signal", "background", "table"}
 
 
@@ -68,6 +69,10 @@ def command_lines(page):
     shell = "".join(blocks(page, "", "sh", "console")).replace("\\\n", " ")
     # A line with [OPTIONAL] parts is a synopsis.
     return [one for one in re.findall(r"^(?:\$ )?hepmva (.*)", shell, re.M) if " [" not in one]
+
+
+def flags_of(command):
+    return {"--help", *(flag for one in command.params for flag in one.opts + one.secondary_opts)}
 
 
 def each(find):
@@ -118,10 +123,7 @@ def test_a_command_line_has_valid_flags(line, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_commands_and_flags_in_the_text_exist(page):
-    flags = {
-        name: {f for p in one.params for f in p.opts + p.secondary_opts}
-        for name, one in COMMANDS.items()
-    }
     for name, rest in re.findall(r"`hepmva ([a-z]+)([^`]*)`", text_of(page)):
-        assert set(re.findall(r"--[\w-]+", rest)) <= flags[name] | {"--help"}
-    assert set(re.findall(r"`(--[a-z][\w-]*)", text_of(page))) <= set().union(*flags.values())
+        assert set(re.findall(r"--[\w-]+", rest)) <= flags_of(COMMANDS[name])
+    every_flag = set().union(*map(flags_of, COMMANDS.values()), FLAGS_OF_OTHER_PROGRAMS)
+    assert set(re.findall(r"`(--[a-z][\w-]*)", text_of(page))) <= every_flag

@@ -67,6 +67,7 @@ def test_every_kind_of_result_displays_and_draws_on_given_axes(bdt):
         diagnostics.decision_boundary(bdt, X, Y),
         diagnostics.sculpting(SCORE, X["noise"]),
         diagnostics.optimal_cut(Y, SCORE),
+        diagnostics.optimal_bins(Y, SCORE),
         diagnostics.TemplateSet(edges, templates),
         metrics.roc_curve(Y, SCORE),
         metrics.calibration_curve(Y, SCORE),
@@ -91,6 +92,12 @@ def test_the_pictures_hold_the_results_numbers(bdt):
     [plane] = pictures_of(diagnostics.partial_dependence(bdt, X, [ODD, "noise"]))
     assert plane.column_label == ODD
     assert (plane.values[:, -1] > plane.values[:, 0]).all()
+
+
+def test_a_ranking_that_had_no_time_says_so():
+    full = metrics.Estimate(0.9, 0.01)
+    empty = diagnostics.Ranking(figure="AUC", full=full, variables={}, groups={}, complete=False)
+    assert "The time budget ran out" in Parsed(show(empty)).text
 
 
 def test_what_has_no_pictures_is_refused():

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import fields
 from functools import singledispatch
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from hepmva.diagnostics.dependence import Dependence
 from hepmva.diagnostics.diagnosis import Diagnosis
 from hepmva.diagnostics.flatness import Sculpting
 from hepmva.diagnostics.importance import Ranking
+from hepmva.diagnostics.score_bins import ScoreBins
 from hepmva.diagnostics.shap import Shap
 from hepmva.diagnostics.templates import TemplateSet
 from hepmva.diagnostics.winnowing import Winnowing
@@ -88,6 +90,13 @@ def _working_point(point: WorkingPoint) -> list[Picture]:
 
 
 @pictures_of.register
+def _score_bins(bins: ScoreBins) -> list[Picture]:
+    rows = [[at, *pair] for at, pair in enumerate(pairwise(bins.edges.tolist()))]
+    caption = f"A fit has an expected significance of {bins.significance:.3g}."
+    return [Table(title="Score bins", caption=caption, columns=["Bin", "From", "To"], rows=rows)]
+
+
+@pictures_of.register
 def _plotted(result: DecisionMap | FoldCurve) -> list[Picture]:
     return [result.picture()]
 
@@ -107,11 +116,15 @@ def _closure(found: Closure) -> list[Picture]:
 def _ranking(found: Ranking) -> list[Picture]:
     losses = [*found.variables.items()][:_MOST_BARS]
     losses += [(f"{name} (group)", loss) for name, loss in found.groups.items()][:_MOST_BARS]
+    title = "Importance of the variables"
     caption = f"With all variables, {found.figure} = {found.full.value:.4f}."
+    caption += " The time budget ran out." * (not found.complete)
+    if not losses:
+        return [_facts(title, {"None measured": caption})]
     return [
         Bars(
-            title="Importance of the variables",
-            caption=caption + " The time budget ran out." * (not found.complete),
+            title=title,
+            caption=caption,
             labels=[name for name, _ in losses],
             values=[loss.value for _, loss in losses],
             errors=[loss.error for _, loss in losses],
