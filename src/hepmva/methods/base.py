@@ -262,4 +262,4 @@ def _checked_keys(groups: ArrayLike, n_rows: int) -> NDArray[np.uint64]:
         raise HepmvaError(f"groups has shape {keys.shape}. Give one key per row: {n_rows}.")
     if keys.dtype.kind not in "iu":
         keys = np.unique(keys, return_inverse=True)[1]
-    return keys.astype(np.uint64)
+    return keys.astype(np.uint64, copy=False)

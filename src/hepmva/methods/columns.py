@@ -1,7 +1,7 @@
 """Tables as estimators get them: columns are found by name, and text becomes category codes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import narwhals as nw
 import numpy as np
@@ -12,6 +12,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from hepmva.errors import HepmvaError, suggest
+from hepmva.methods.excerpt import Excerpt
 from hepmva.models.form import Inputs
 
 Labels = dict[int, tuple[str, ...]]
@@ -42,6 +43,8 @@ def to_matrix(X: Any, labels: Labels, wanted: Sequence[str] | None = None) -> In
 
     Of a table, the ``wanted`` columns are taken by name. An unseen label becomes missing.
     """
+    if isinstance(X, Excerpt):  # A study gives one only to the methods that read it in blocks.
+        return cast(Inputs, X)
     names = column_names(X)
     if names is not None:
         X = _stacked(X, _selected(names, wanted), labels)

@@ -8,13 +8,16 @@ from numpy.typing import NDArray
 from hepmva.compute.hashing import hash_rows, mix64
 from hepmva.models.form import Floats, Inputs
 
+_MOST_ROWS_TO_SORT = 2_000_000
+
 
 @dataclass(frozen=True)
 class Events:
     """Weighted rows to train on.
 
     Attributes:
-        X: ``(n, m)`` float32 or float64, in any memory order; NaN is missing.
+        X: ``(n, m)`` float32 or float64, in any memory order; NaN is missing. The methods
+            that `study.memory.streams` names may get an `Excerpt` instead.
         y: class numbers from 0, or ``(n, k)`` float64 targets (k is 0 without targets).
         weights: signed, never zero, and in the units of `unit_weights`.
         groups: event keys, if known. Rows that share one stay together in every inner split.
@@ -58,6 +61,10 @@ class Events:
         """
         keys = hash_rows(self.X) if self.groups is None else self.groups
         salt = mix64(np.array([seed], np.uint64))
+        if len(self) > _MOST_ROWS_TO_SORT:  # Here chance deals evenly, unless events are few.
+            folds = (mix64(mix64(keys ^ salt)) % np.uint64(n_folds)).view(np.intp)
+            if np.ptp(np.bincount(folds, minlength=n_folds)) < 0.1 * len(self) / n_folds:
+                return folds
         _, first_row, event_of_row = np.unique(
             mix64(keys ^ salt), return_index=True, return_inverse=True
         )

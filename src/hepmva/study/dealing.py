@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepmva.compute.hashing import mix64
+from hepmva.data import spill
 from hepmva.errors import HepmvaError
-from hepmva.models.folds import HELD_OUT, FoldRule, Keys, input_keys
+from hepmva.models.folds import HELD_OUT, FoldRule, Keys
+from hepmva.study.gathering import hashed
 from hepmva.study.outcome import Testing
 from hepmva.study.plan import Plan
 from hepmva.study.reading import SOURCE, Reading
@@ -18,6 +20,7 @@ TRAINING = -1
 _NOTABLE_SHARE = 0.01
 _LARGE_PATTERN = 0.05
 _FEW_KEYS = 20
+_MOST_COMPARED = 500_000
 
 
 @dataclass(frozen=True)
@@ -44,17 +47,17 @@ def unfilled_key(plan: Plan, reading: Reading, goal: Goal) -> str | None:
     """Name a sample or class in whose files the event key is a constant, if there is one."""
     if not plan.recipe.folds.key:
         return None
-    groups = {
-        f"sample {sample.name!r}": reading.samples == n for n, sample in enumerate(plan.samples)
-    }
+    groups = [(f"sample {one.name!r}", reading.samples, n) for n, one in enumerate(plan.samples)]
     if plan.targets:
         y = reading.rows.extras[Y]
-        groups |= {f"class {name!r}": y == number for number, name in enumerate(goal.classes)}
-    events = reading.events
-    for name, rows in groups.items():
-        same_file = np.diff(reading.rows.extras[SOURCE][rows]) == 0
-        next_event = same_file & (np.diff(events[rows]) != 0)
+        groups += [(f"class {name!r}", y, number) for number, name in enumerate(goal.classes)]
+    for name, numbers, number in groups:
+        rows = numbers == number
         keys = reading.rows.keys[rows]
+        if _n_distinct(keys[:1000]) >= _FEW_KEYS:
+            continue
+        same_file = np.diff(reading.rows.extras[SOURCE][rows]) == 0
+        next_event = same_file & (np.diff(reading.events[rows]) != 0)
         if (
             next_event.sum() >= 3
             and not np.diff(keys)[same_file].any()
@@ -98,8 +101,7 @@ def deal(plan: Plan, reading: Reading, remarks: Remarks) -> tuple[Deal, Reading]
         "With a holdout there is one model. Its scores of the events that it trained on are "
         "biased, and scores.parquet leaves them out. Use folds to score every event."
     )
-    held_out = np.where(folds == HELD_OUT, 0, TRAINING).astype(np.int32)
-    return Deal("holdout", 1, held_out, keys, at_random), reading
+    return Deal("holdout", 1, _sides(folds == HELD_OUT, reading), keys, at_random), reading
 
 
 def check_sides(dealt: Deal, reading: Reading, goal: Goal) -> None:
@@ -107,9 +109,12 @@ def check_sides(dealt: Deal, reading: Reading, goal: Goal) -> None:
     y, weights = reading.rows.extras[Y], reading.weights
     numbers = y if goal.classes else np.zeros(len(y), np.intp)
     names = [f"Class {name!r}" for name in goal.classes] or ["The study"]
+    by_fold = np.zeros((dealt.n_models + 1, len(names)))  # `TRAINING` is the last.
+    for rows in spill.row_blocks(len(y), 64):
+        cells = dealt.folds[rows] % len(by_fold) * len(names) + numbers[rows]
+        by_fold += np.bincount(cells, weights[rows], by_fold.size).reshape(by_fold.shape)
     for fold in range(dealt.n_models):
-        training = dealt.training(fold)
-        sums = np.bincount(numbers[training], weights[training], len(names))
+        sums = (by_fold if dealt.testing == "none" else np.delete(by_fold, fold, 0)).sum(axis=0)
         if sums.min() <= 0:
             lacking = sums.argmin()
             where = f" for fold {fold}" if dealt.testing == "k-fold" else ""
@@ -118,9 +123,9 @@ def check_sides(dealt: Deal, reading: Reading, goal: Goal) -> None:
                 f"train on{where} have a total weight of {sums[lacking]:.6g}. Add events, cut a "
                 "rare class away, or check the event key and the way of testing."
             )
-    tested = dealt.folds != TRAINING
-    sums = np.bincount(numbers[tested], weights[tested], len(names))
+    sums = by_fold[:TRAINING].sum(axis=0)
     if sums.min() <= 0:
+        tested = dealt.folds != TRAINING
         raise HepmvaError(
             f"{names[sums.argmin()]} has no positive weight among the {tested.sum():,} test rows, "
             "so it cannot be judged. Test on more events, or use folds."
@@ -131,7 +136,7 @@ def _is_coarse(values: tuple[NDArray, ...], keys: Keys) -> bool:
     """Whether rows repeat because every input has few values, and not because they were copied."""
     if _n_distinct(keys) >= len(keys) / 4:
         return False
-    return all(_n_distinct(input_keys([column])) <= 2 * len(keys) ** 0.5 for column in values)
+    return all(_n_distinct(hashed([column])) <= 2 * len(keys) ** 0.5 for column in values)
 
 
 def _n_distinct(keys: Keys) -> int:
@@ -143,11 +148,15 @@ def _random_keys(reading: Reading, seed: int) -> Keys:
 
 
 def _largest_share(keys: Keys) -> float:
+    keys = keys[:: -(-len(keys) // _MOST_COMPARED)]
     return np.unique(keys, return_counts=True)[1].max() / len(keys)
 
 
 def _share_split(keys: Keys, folds: NDArray) -> float:
     """Return the share of rows that have the key of a row in another fold."""
+    if len(keys) > _MOST_COMPARED:  # A share of the keys, each with all its rows, tells as much.
+        chosen = mix64(keys) < np.uint64(2**64 // len(keys) * _MOST_COMPARED)
+        keys, folds = (keys[chosen], folds[chosen]) if chosen.any() else (keys, folds)
     _, first, group = np.unique(keys, return_index=True, return_inverse=True)
     is_split = np.bincount(group, folds != folds[first][group]) > 0
     return float(is_split[group].mean())
@@ -162,7 +171,8 @@ def _check_given_folds(rule: FoldRule, reading: Reading, remarks: Remarks) -> No
                 f"With {rule.describe()}, fold {sizes.argmin()} is empty. Use fewer folds, or an "
                 "event key or fold expression that takes more values, or no key (--event false)."
             )
-    if rule.key and (n_keys := _n_distinct(rows.keys)) < min(_FEW_KEYS, len(rows) / 4):
+    may_be_few = rule.key and _n_distinct(rows.keys[:1000]) < _FEW_KEYS
+    if may_be_few and (n_keys := _n_distinct(rows.keys)) < min(_FEW_KEYS, len(rows) / 4):
         remarks.warnings.append(
             f"The event key {rule.key[0].name} takes only {n_keys} values, so the split is uneven. "
             "If it does not number events, name another (--event), or none (--event false)."
@@ -175,7 +185,7 @@ def _check_given_folds(rule: FoldRule, reading: Reading, remarks: Remarks) -> No
                 "into different folds. If they are one event, make it a function of the key."
             )
     if rows.counts is None:
-        hashes = input_keys(rows.values)
+        hashes = hashed(rows.values)
         share = _share_split(hashes, rows.folds)
         if share > _NOTABLE_SHARE and _are_copies(rows.values, hashes):
             remarks.warnings.append(
@@ -187,16 +197,19 @@ def _check_given_folds(rule: FoldRule, reading: Reading, remarks: Remarks) -> No
 
 def _are_copies(values: tuple[NDArray, ...], hashes: Keys) -> bool:
     """Whether rows are equal much more often than independent columns would make them by chance."""
+    if (n_twins := len(hashes) - _n_distinct(hashes)) <= 3:
+        return False
     random = np.random.default_rng(0)
-    shuffled = input_keys([random.permutation(column) for column in values])
-    n_twins, by_chance = (len(keys) - _n_distinct(keys) for keys in (hashes, shuffled))
+    columns = map(random.permutation, values)
+    shuffled = hashed(spill.stored(columns) if any(map(spill.is_stored, values)) else [*columns])
+    by_chance = len(shuffled) - _n_distinct(shuffled)
     return n_twins > 3 * by_chance + 3 and not _is_coarse(values, hashes)
 
 
 def _against_test_sample(plan: Plan, reading: Reading, remarks: Remarks) -> tuple[Deal, Reading]:
     rows, keyed = reading.rows, bool(plan.recipe.folds.key)
     is_test = np.array([sample.settings.test for sample in plan.samples])[reading.samples]
-    hashes = input_keys(rows.values)
+    hashes = hashed(rows.values)
     coarse = _is_coarse(rows.values, hashes)
     # Numbering often starts anew in each file, so an equal key alone is no proof of one event.
     prints = mix64(rows.keys) ^ hashes if keyed and not _are_copies(rows.values, hashes) else hashes
@@ -222,5 +235,8 @@ def _against_test_sample(plan: Plan, reading: Reading, remarks: Remarks) -> tupl
         )
     if coarse and not keyed:
         keys = _random_keys(reading, plan.study.seed)
-    folds = np.where(is_test, 0, TRAINING).astype(np.int32)
-    return Deal("test-sample", 1, folds, keys), reading
+    return Deal("test-sample", 1, _sides(is_test, reading), keys), reading
+
+
+def _sides(is_test: NDArray[np.bool_], reading: Reading) -> NDArray[np.int32]:
+    return spill.beside(reading.weights, np.where(is_test, np.int32(0), np.int32(TRAINING)))

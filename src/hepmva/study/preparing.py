@@ -1,13 +1,13 @@
 """From a study to everything that training needs, with every default settled."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hepmva.data import find_event_key, looks_like_weight
+from hepmva.data import find_event_key, looks_like_weight, spill
 from hepmva.errors import HepmvaError
 from hepmva.expressions.operators import is_text
 from hepmva.models.folds import FoldRule
@@ -15,14 +15,17 @@ from hepmva.models.form import Inputs
 from hepmva.models.recipe import Recipe, Variable
 from hepmva.study.booking import Offer, bookings, build_estimators, with_defaults, workable_tasks
 from hepmva.study.dealing import Deal, check_sides, deal, unfilled_key
+from hepmva.study.gathering import matrix_of
 from hepmva.study.hypothesis import with_drawn_hypotheses
+from hepmva.study.memory import check_memory
 from hepmva.study.outcome import Outcome, Reference, Target
 from hepmva.study.plan import Plan, make_plan
 from hepmva.study.reading import OBJECT, SOURCE, Reading, read_samples
 from hepmva.study.remarks import Remarks
-from hepmva.study.schema import Study
+from hepmva.study.schema import Study, Task
 from hepmva.study.targets import Goal, Y, find_goal, quantity
 from hepmva.study.variables import settle_variables
+from hepmva.tasks import client
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Prepared:
         matrix: the recipe's rows: ``data.X``, followed by the further inputs.
         data: the rows and what was noticed about them; it has no methods yet.
         row_labels: the columns of scores.parquet that say what each row is.
+        shared: what the folds and methods work out once from all of ``matrix``: its bins.
     """
 
     study: Study
@@ -45,6 +49,7 @@ class Prepared:
     data: Outcome
     estimators: Mapping[str, Any]
     row_labels: Mapping[str, NDArray]
+    shared: dict[Any, Any] = field(default_factory=dict)
 
     @property
     def categorical(self) -> list[int]:
@@ -76,7 +81,13 @@ def prepare(plan: Plan) -> Prepared:
     """Read the samples, and settle the task, the variables and the folds."""
     tasks = workable_tasks(plan.study)
     remarks = Remarks()
-    goal, reading = find_goal(plan, read_samples(plan), tasks, remarks)
+    if not (plan.recipe.cut or any(sample.cut for sample in plan.samples)):
+        _check_memory(plan, tasks[0], [sum(s.n_rows for s in it.sources) for it in plan.samples])
+    reading = read_samples(plan)
+    _check_memory(plan, tasks[0], [flow.steps[-1].rows for flow in reading.flows])
+    goal, reading = find_goal(plan, reading, tasks, remarks)
+    extras = reading.rows.extras | {Y: spill.beside(reading.weights, reading.rows.extras[Y])}
+    reading = replace(reading, rows=replace(reading.rows, extras=extras))
     if where := unfilled_key(plan, reading, goal):
         return _prepare_without_key(plan, where)
     reading = with_drawn_hypotheses(plan, reading, goal, remarks)
@@ -85,7 +96,7 @@ def prepare(plan: Plan) -> Prepared:
     check_sides(dealt, reading, goal)
     _remark_on_samples(plan, reading, remarks)
     study, offer = _settled(plan, goal, recipe), plan.offer(recipe)
-    matrix = recipe.matrix(reading.rows.values)
+    matrix = matrix_of(recipe, reading.rows)
     return Prepared(
         study=study,
         recipe=replace(recipe, folds=FoldRule(key=recipe.folds.key)) if dealt.at_random else recipe,
@@ -94,7 +105,9 @@ def prepare(plan: Plan) -> Prepared:
         inputs=offer,
         data=_data(plan, reading, goal, recipe, matrix, dealt, remarks),
         estimators=build_estimators(study, goal.task, offer),
-        row_labels=_row_labels(plan, reading, goal, dealt) | _hypotheses(recipe, reading),
+        row_labels=_RowLabels(
+            _row_labels(plan, reading, goal, dealt) | _hypotheses(recipe, reading)
+        ),
     )
 
 
@@ -104,6 +117,17 @@ def training_weights(weights: NDArray, y: NDArray, balanced: bool) -> NDArray[np
         return weights
     sums = np.bincount(y, weights)
     return weights * (sums.mean() / sums)[y]
+
+
+def _check_memory(plan: Plan, task: Task, rows_by_sample: Sequence[int]) -> None:
+    rule, offer = plan.recipe.folds, plan.offer(plan.recipe)
+    tested = (n for n, one in zip(rows_by_sample, plan.samples, strict=True) if one.settings.test)
+    n_rows = sum(rows_by_sample)
+    share = 1 - (rule.holdout or (1 / rule.n_folds if rule.divides else 0))
+    # With a scheduler, the methods are the workers' burden.
+    estimators = {} if client() else build_estimators(plan.study, task, offer)
+    n_variables = {name: len(offer.chosen(it)) for name, it in bookings(plan.study, task).items()}
+    check_memory(estimators, n_rows, round(share * (n_rows - sum(tested))), n_variables)
 
 
 def _prepare_without_key(plan: Plan, where: str) -> Prepared:
@@ -192,7 +216,7 @@ def _data(
             labels = categories[spectator.name] = tuple(sorted(set(values) - {None}))
             spectators[spectator.name] = Variable(spectator, labels=labels).numbers(values)
         else:
-            spectators[spectator.name] = quantity(plan, reading, spectator)
+            spectators[spectator.name] = spill.beside(matrix, quantity(plan, reading, spectator))
     variables = plan.offer(recipe).variables
     return Outcome(
         task=goal.task,
@@ -201,7 +225,7 @@ def _data(
         X=matrix[:, : len(variables)],
         y=y,
         weights=reading.weights,
-        train_weights=training_weights(reading.weights, y, balanced),
+        train_weights=spill.beside(matrix, training_weights(reading.weights, y, balanced)),
         folds=dealt.folds,
         methods=(),
         testing=dealt.testing,
@@ -246,16 +270,16 @@ def _references(plan: Plan, reading: Reading, goal: Goal) -> list[Reference]:
     return references
 
 
-def _row_labels(plan: Plan, reading: Reading, goal: Goal, dealt: Deal) -> dict[str, NDArray]:
+def _row_labels(plan: Plan, reading: Reading, goal: Goal, dealt: Deal) -> dict[str, Any]:
     rows, key = reading.rows, plan.recipe.folds.key
     columns = {
-        "sample": _texts([sample.name for sample in plan.samples], reading.samples),
-        "file": _texts([source.name for source in plan.sources], rows.extras[SOURCE]),
+        "sample": _Texts([sample.name for sample in plan.samples], reading.samples),
+        "file": _Texts([source.name for source in plan.sources], rows.extras[SOURCE]),
         "entry": rows.entries,
         **({"object": rows.extras[OBJECT]} if OBJECT in rows.extras else {}),
         "fold": dealt.folds,
         "weight": reading.weights,
-        **({"class": _texts(goal.classes, rows.extras[Y])} if goal.classes else {}),
+        **({"class": _Texts(goal.classes, rows.extras[Y])} if goal.classes else {}),
     }
     shown = [*key, *(() if goal.classes else plan.targets), *plan.baselines, *plan.spectators]
     for expression in dict.fromkeys(shown):
@@ -272,5 +296,26 @@ def _hypotheses(recipe: Recipe, reading: Reading) -> dict[str, NDArray]:
     return {"hypothesis": reading.rows.values[recipe.names.index(recipe.hypothesis)]}
 
 
-def _texts(names: Sequence[str], numbers: NDArray) -> NDArray:
-    return np.array(names, object)[numbers]
+class _Texts(NamedTuple):
+    names: Sequence[str]
+    numbers: NDArray
+
+
+class _RowLabels(Mapping[str, NDArray]):
+    """Spells out texts only on demand, so that they take no memory during the training."""
+
+    def __init__(self, columns: dict[str, NDArray | _Texts]) -> None:
+        self._columns = columns
+
+    def __getitem__(self, name: str) -> NDArray:
+        column = self._columns[name]
+        if not isinstance(column, _Texts):
+            return column
+        names = np.array(column.names, object)
+        return spill.built(lambda rows: names[column.numbers[rows]], len(column.numbers), 8, False)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)

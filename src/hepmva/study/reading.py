@@ -1,24 +1,29 @@
 """Reading a study's samples, once for all methods and folds."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, groupby
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hepmva import progress
-from hepmva.data import ROWS_PER_CHUNK, Chunk, Source
+from hepmva import progress, tasks
+from hepmva.compute.threads import thread_count
+from hepmva.data import ROWS_PER_CHUNK, Chunk
 from hepmva.errors import HepmvaError
 from hepmva.expressions import Expression, evaluation, passes
 from hepmva.expressions.operators import is_missing
 from hepmva.expressions.values import without_markers
 from hepmva.models.rows import Rows
+from hepmva.study.gathering import Gathering, rows_where
 from hepmva.study.outcome import CutStep, SampleFlow
 from hepmva.study.plan import OpenSample, Plan
 
 # Further columns of `Rows.extras`. No expression has such a text.
 SAMPLE, SOURCE, OBJECT, LABEL, _OWN_CUT = "#sample", "#source", "#object", "#label", "#cut"
+_MOST_VALUES_IN_FLIGHT = 2**25
 
 
 @dataclass(frozen=True)
@@ -55,23 +60,23 @@ class Reading:
         for number in np.unique(self.samples[~chosen]):
             left = _step(step, self.weights[chosen & (self.samples == number)])
             flows[number] = replace(flows[number], steps=(*flows[number].steps, left))
-        return replace(self, rows=self.rows.where(chosen), flows=flows)
+        return replace(self, rows=rows_where(self.rows, chosen), flows=flows)
 
 
 def read_samples(plan: Plan) -> Reading:
     """Read the needed columns in chunks, and keep the rows that pass the cuts and have a weight."""
-    parts: list[Rows] = []
-    flows = []
+    n_rows = sum(source.n_rows for source in plan.sources)
+    gathering = Gathering(plan.recipe.names, n_rows)
+    steps: list[list[list[CutStep]]] = [[] for _ in plan.samples]
     n_marked: Counter[tuple[str, float]] = Counter()
-    with progress.task("Reading", sum(source.n_rows for source in plan.sources)) as advance:
-        first_source = 0
-        for number, sample in enumerate(plan.samples):
-            reader = _SampleReader(plan, sample, n_marked, advance)
-            for place, source in enumerate(sample.sources, first_source):
-                parts += reader.read(source, {SAMPLE: number, SOURCE: place})
-            first_source += len(sample.sources)
-            flows.append(reader.flow())
-    reading = Reading(Rows.concatenate(parts, plan.recipe.names), flows, n_marked)
+    with progress.task("Reading", n_rows) as advance:
+        for part in _parts(plan):
+            gathering.add(part.rows)
+            steps[part.sample].append(part.steps)
+            n_marked.update(part.n_marked)
+            advance(part.n_entries)
+    flows = list(map(_flow, plan.samples, steps))
+    reading = Reading(gathering.rows(), flows, n_marked)
     for flow in flows:
         if flow.steps[-1].rows and not flow.steps[-1].sum_squared_weights:
             raise HepmvaError(
@@ -83,53 +88,77 @@ def read_samples(plan: Plan) -> Reading:
     return reading.keep(reading.weights != 0, "weight is not 0")
 
 
-class _SampleReader:
-    def __init__(
-        self,
-        plan: Plan,
-        sample: OpenSample,
-        n_marked: Counter[tuple[str, float]],
-        advance: Callable[[int], None],
-    ) -> None:
-        self._plan, self._sample, self._n_marked, self._advance = plan, sample, n_marked, advance
-        self._recipe = plan.recipe_of(sample)
-        self._extras = plan.extras | ({_OWN_CUT: sample.cut} if sample.cut else {})
-        self._steps: list[list[CutStep]] = []
+class _Part(NamedTuple):
+    """What is left of one chunk."""
 
-    def read(self, source: Source, constants: dict[str, int]) -> list[Rows]:
-        """Return the passing rows of each chunk, with these further constant columns."""
-        columns = self._recipe.columns(self._sample.weight, *self._extras.values())
-        parts = []
-        n_rows = self._recipe.chunk_rows(ROWS_PER_CHUNK)
-        for chunk in source.chunks(columns, n_rows, self._plan.study.threads):
-            try:
-                rows = self._passing(chunk)
-            except HepmvaError as error:
-                raise HepmvaError(f"In {source.name}: {error}") from None
-            added = {name: np.full(len(rows), n, np.int32) for name, n in constants.items()}
-            parts.append(replace(rows, extras=rows.extras | added))
-            self._advance(chunk.n_rows)
-        return parts
+    sample: int
+    rows: Rows
+    steps: list[CutStep]
+    n_marked: Counter[tuple[str, float]]
+    n_entries: int
 
-    def flow(self) -> SampleFlow:
-        steps = [
-            CutStep(
-                parts[0].name,
-                sum(part.rows for part in parts),
-                sum(part.sum_weights for part in parts),
-                sum(part.sum_squared_weights for part in parts),
-            )
-            for parts in zip(*self._steps, strict=True)
-        ]
-        return SampleFlow(
-            name=self._sample.name,
-            steps=steps,
-            class_name=self._sample.settings.class_name or "",
-            files=[source.name for source in self._sample.sources],
-            scale=self._sample.scale,
+
+def _parts(plan: Plan) -> Iterator[_Part]:
+    """Each file is a task. On this machine a large one is streamed instead, by all threads."""
+    samples = [number for number, sample in enumerate(plan.samples) for _ in sample.sources]
+    sources, n_jobs = plan.sources, plan.study.threads
+    n_values = len(plan.recipe.variables) + len(plan.extras)
+
+    def is_task(file: tuple[int, int]) -> bool:
+        source = sources[file[0]]
+        if tasks.client() is not None:
+            return source.path is not None or source.url is not None
+        return source.n_rows * n_values <= _MOST_VALUES_IN_FLIGHT / thread_count(n_jobs)
+
+    for as_tasks, files in groupby(enumerate(samples), is_task):
+        if as_tasks:
+            results = tasks.in_order(_read_file, list(files), plan, n_jobs=n_jobs)
+            yield from chain.from_iterable(results)
+        else:
+            for file in files:
+                yield from _FileReader(plan, *file).parts(n_jobs)
+
+
+def _read_file(file: tuple[int, int], plan: Plan, n_jobs: int) -> list[_Part]:
+    return list(_FileReader(plan, *file).parts(n_jobs))
+
+
+def _flow(sample: OpenSample, of_chunks: list[list[CutStep]]) -> SampleFlow:
+    steps = [
+        CutStep(
+            parts[0].name,
+            sum(part.rows for part in parts),
+            sum(part.sum_weights for part in parts),
+            sum(part.sum_squared_weights for part in parts),
         )
+        for parts in zip(*of_chunks, strict=True)
+    ]
+    return SampleFlow(
+        name=sample.name,
+        steps=steps,
+        class_name=sample.settings.class_name or "",
+        files=[source.name for source in sample.sources],
+        scale=sample.scale,
+    )
 
-    def _passing(self, chunk: Chunk) -> Rows:
+
+class _FileReader:
+    def __init__(self, plan: Plan, source: int, sample: int) -> None:
+        self._plan, self._source, self._sample = plan, plan.sources[source], plan.samples[sample]
+        self._numbers = {SAMPLE: sample, SOURCE: source}
+        self._recipe = plan.recipe_of(self._sample)
+        self._extras = plan.extras | ({_OWN_CUT: self._sample.cut} if self._sample.cut else {})
+
+    def parts(self, n_jobs: int | None) -> Iterator[_Part]:
+        columns = self._recipe.columns(self._sample.weight, *self._extras.values())
+        n_rows = self._recipe.chunk_rows(ROWS_PER_CHUNK)
+        for chunk in self._source.chunks(columns, n_rows, n_jobs):
+            try:
+                yield self._passing(chunk)
+            except HepmvaError as error:
+                raise HepmvaError(f"In {self._source.name}: {error}") from None
+
+    def _passing(self, chunk: Chunk) -> _Part:
         recipe, sample = self._recipe, self._sample
         rows = recipe.rows(
             chunk.columns,
@@ -151,17 +180,19 @@ class _SampleReader:
             steps.append(_step(sample.cut.text, weights[passes(extras.pop(_OWN_CUT))]))
         if recipe.cut:
             steps.append(_step(recipe.cut.text, weights[rows.passed]))
-        self._steps.append(steps)
         if rows.counts is not None:
             first_row = np.repeat(np.cumsum(rows.counts) - rows.counts, rows.counts)
             extras[OBJECT] = (np.arange(len(rows)) - first_row).astype(np.int32)
         if recipe.missing and len(self._plan.targets) == 1:  # -1 may be a marker and a class.
             extras[LABEL] = with_markers(self._plan.targets[0], chunk, rows)
-        self._count_markers(chunk, rows)
-        return replace(rows, weights=weights, extras=extras).passing()
+        extras |= {name: np.full(len(rows), n, np.int32) for name, n in self._numbers.items()}
+        passing = replace(rows, weights=weights, extras=extras).passing()
+        n_marked = self._count_markers(chunk, rows)
+        return _Part(self._numbers[SAMPLE], passing, steps, n_marked, chunk.n_rows)
 
-    def _count_markers(self, chunk: Chunk, rows: Rows) -> None:
+    def _count_markers(self, chunk: Chunk, rows: Rows) -> Counter[tuple[str, float]]:
         recipe = self._recipe
+        n_marked: Counter[tuple[str, float]] = Counter()
         for variable, values in zip(recipe.variables, rows.values, strict=True):
             markers = dict.fromkeys(recipe.missing + variable.missing)
             if markers and (missing := rows.passed & is_missing(values)).any():
@@ -169,7 +200,8 @@ class _SampleReader:
                 given = given[~is_missing(given)]
                 for marker in markers:
                     marked = is_missing(without_markers(given, [marker]))
-                    self._n_marked[variable.name, marker] += int(marked.sum())
+                    n_marked[variable.name, marker] += int(marked.sum())
+        return n_marked
 
 
 def with_markers(

@@ -10,6 +10,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from hepmva.methods.excerpt import Excerpt
 from hepmva.models.elementwise import picked
 from hepmva.models.form import Form, Inputs
 from hepmva.models.layout import Block
@@ -52,7 +53,12 @@ class View:
         return self.columns == list(range(len(self.whole.variables)))
 
     def take(self, matrix: Inputs, rows: NDArray) -> Inputs:
-        return matrix.take(rows, axis=0) if self.is_whole else matrix[rows[:, None], self.columns]
+        """Return a copy of these rows."""
+        return self.excerpt(matrix, rows)[: len(rows)]
+
+    def excerpt(self, matrix: Inputs, rows: NDArray, shared: dict | None = None) -> Excerpt:
+        """Return these rows without copying them."""
+        return Excerpt(matrix, rows, None if self.is_whole else tuple(self.columns), shared)
 
     def keeps(self, blocks: Sequence[Block]) -> bool:
         """Whether the images and particle lists are all there, in their places."""

@@ -8,17 +8,20 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
+from hepmva.data import spill
 from hepmva.errors import HepmvaError
 from hepmva.methods.cuts.base import CutOptimiser
 from hepmva.methods.transforms.transformed import Transformed
 from hepmva.study.booking import searches, untuned, unwrapped
 from hepmva.study.judging.wording import listed
+from hepmva.study.memory import streams
 from hepmva.study.outcome import FoldFit
 from hepmva.study.preparing import Prepared, training_weights
 from hepmva.study.selecting import View
 from hepmva.study.settings import as_list
 
 MOST_TRAINING_SCORES = 200_000  # Per fold; ample for the overtraining test.
+_FEWEST_ROWS_TO_SHARE = 200_000  # Below this, a fold is quickly binned by itself.
 
 
 class Trainer:
@@ -62,26 +65,26 @@ class Trainer:
 
     def fit(self, chosen: NDArray[np.bool_], n_jobs: int) -> Any:
         """Return an estimator trained on these rows. No other row affects even their weights."""
-        data, rows = self._data, np.flatnonzero(chosen)
+        data, rows = self._data, self._beside(np.flatnonzero(chosen))
         if len(rows) == 0:
             raise HepmvaError(f"Method {self._name!r} needs rows with all targets, and has none.")
         settings = {"n_jobs": n_jobs, "categorical_features": self._categorical}
         estimator = clone(self._template)
         estimator.set_params(**{k: it for k, it in settings.items() if it and k in self._options})
-        y = data.y[rows, 0] if len(data.targets) == 1 else data.y[rows]
+        y = self._beside(data.y[rows, 0] if len(data.targets) == 1 else data.y[rows])
         if self._cuts and unwrapped(estimator).expected_yields is None:
             scale = 1 if data.testing == "test-sample" else len(data.y) / len(rows)
             yields = scale * np.bincount(y, data.weights[rows])
             unwrapped(estimator).set_params(expected_yields=yields.tolist())
-        spectators = {name: values[rows] for name, values in data.spectators.items()}
+        spectators = {name: self._beside(values[rows]) for name, values in data.spectators.items()}
         blocks = data.blocks if self.view.keeps(data.blocks) else ()
         further = {"blocks": blocks, "spectators": spectators}
         try:
             estimator.fit(
-                self.view.take(self._prepared.matrix, rows),
+                self._inputs(rows),
                 y if y.size else None,
-                sample_weight=training_weights(data.weights[rows], y, data.balanced),
-                groups=self._prepared.deal.keys[rows],
+                sample_weight=self._beside(training_weights(data.weights[rows], y, data.balanced)),
+                groups=self._beside(self._prepared.deal.keys[rows]),
                 variables=self.recipe.names,
                 **{
                     key: value
@@ -106,11 +109,13 @@ class Trainer:
         start = time.perf_counter()
         estimator = self.fit(training, n_jobs)
         fitted = time.perf_counter()
-        X = self.view.take(matrix, np.flatnonzero(self._data.folds == fold))
-        columns = {"score": estimator.form_.predict(X, n_jobs)}
+        X = self.view.excerpt(matrix, np.flatnonzero(self._data.folds == fold))
+        blocks = list(spill.row_blocks(len(X), matrix.strides[0]))
+        columns = {"score": np.concatenate([estimator.form_.predict(X[b], n_jobs) for b in blocks])}
         scored = time.perf_counter()
         if self._cuts or hasattr(unwrapped(estimator), "anomaly_score"):
-            columns |= estimator.form_.extras(X, n_jobs)
+            extras = [estimator.form_.extras(X[block], n_jobs) for block in blocks]
+            columns |= {key: np.concatenate([one[key] for one in extras]) for key in extras[0]}
         rows = np.flatnonzero(training)
         if len(rows) > MOST_TRAINING_SCORES:
             random = np.random.default_rng([self._prepared.study.seed, fold])
@@ -125,6 +130,17 @@ class Trainer:
             selection=_selection(untuned(estimator)),
         )
         return fit, columns
+
+    def _inputs(self, rows: NDArray) -> Any:
+        prepared = self._prepared
+        if not streams(self._template):
+            return self.view.take(prepared.matrix, rows)
+        shares = prepared.deal.testing == "k-fold" and len(prepared.matrix) >= _FEWEST_ROWS_TO_SHARE
+        return self.view.excerpt(prepared.matrix, rows, prepared.shared if shares else None)
+
+    def _beside(self, array: NDArray) -> NDArray:
+        """What a fit reads only at its start need not take memory until its end."""
+        return spill.beside(self._prepared.matrix, array)
 
 
 def _selection(estimator: Any) -> str | None:

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepmva.models.folds import input_keys
+from hepmva.data import spill
 from hepmva.models.recipe import Recipe, Variable
+from hepmva.study.gathering import hashed
 from hepmva.study.markers import find_markers
 from hepmva.study.outcome import Marker
 from hepmva.study.plan import Plan, no_variables_error
@@ -26,6 +27,7 @@ def settle_variables(plan: Plan, reading: Reading, remarks: Remarks) -> tuple[Re
     end = len(recipe.variables) - plan.n_flags
     plain = slice(n_nested, end)
     for variable, values in zip(recipe.variables[plain], rows.values[plain], strict=True):
+        spill.release()
         if plan.study.find_missing:
             variable = replace(variable, spikes=tuple(find_markers(values)))
         numbers = variable.numbers(values)
@@ -52,8 +54,9 @@ def settle_variables(plan: Plan, reading: Reading, remarks: Remarks) -> tuple[Re
     if len(variables) < len(recipe.variables):
         rows = replace(rows, values=tuple(columns))
         if not recipe.folds.key:  # Default variables are flat, so this is how the recipe hashes.
-            keys = input_keys(columns)
+            keys = hashed(columns)
             folds = rows.folds if recipe.folds.expression else recipe.folds.of_keys(keys)
+            keys, folds = (spill.beside(rows.passed, array) for array in (keys, folds))
             rows = replace(rows, keys=keys, folds=folds)
     return replace(recipe, variables=tuple(variables)), replace(reading, rows=rows)
 

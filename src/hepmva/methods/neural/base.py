@@ -28,6 +28,7 @@ from hepmva.methods.neural.options import (
 from hepmva.pictures import Curves, Picture, Series
 
 _LEAST_VALIDATION_ROWS = 20
+_MOST_VALIDATION_ROWS = 500_000  # They stay in memory.
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -124,7 +125,7 @@ class DescentNetwork(Estimator):
             builder = Builder(self.activation, seed + member)
             if held_out is None:
                 return self._lesson(builder, rows, None, settings, seed + member)
-            training, validation = (rows.take(np.flatnonzero(m)) for m in (~held_out, held_out))
+            training, validation = rows.where(~held_out), rows.where(held_out)
             return self._lesson(builder, training, validation, settings, seed + member)
 
         lessons = thread_map(teach, range(n_members), self.n_jobs)
@@ -157,7 +158,9 @@ class DescentNetwork(Estimator):
         """Return a function that marks a member's validation events, if there are enough."""
         if not self.early_stopping:
             return lambda member: None
-        n_folds, fraction = 100, max(round(100 * self.validation_fraction), 1)
+        share = min(self.validation_fraction, _MOST_VALIDATION_ROWS / len(events))
+        n_folds = 100 if len(events) < 100 * _MOST_VALIDATION_ROWS else 1000
+        fraction = max(round(n_folds * share), 1)
         folds = events.inner_folds(n_folds, seed)
         classes = events.y if events.n_classes else np.zeros(len(events), np.intp)
 

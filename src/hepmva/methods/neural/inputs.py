@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from hepmva.data import spill
 from hepmva.methods.events import Events
+from hepmva.methods.excerpt import is_on_disk
 from hepmva.methods.neural.blueprint import Layers
 from hepmva.methods.neural.lessons import Singles
 from hepmva.methods.preparation import fit_preparation
@@ -31,7 +33,10 @@ class Front:
             prepared = self.preparation.predict(block, 1)
             return (outputs(self.layers, prepared, 1) if self.layers else prepared).astype("f4")
 
-        return in_blocks(of_block, X, n_jobs)
+        def of_rows(rows: slice) -> Singles:
+            return in_blocks(of_block, X[rows], n_jobs)
+
+        return spill.built(of_rows, len(X), X.shape[1] * X.dtype.itemsize, is_on_disk(X))
 
 
 def fit_front(events: Events, scaling: str, block: NDArray | None = None) -> Front:

@@ -6,10 +6,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hepmva.data import spill
 from hepmva.methods.neural.blueprint import Layers
 
 Singles = NDArray[np.float32]
 Loss = Literal["logistic", "softmax", "squared_error", "huber", "gaussian"]
+_ROWS_FOR_A_LOOK = 100_000
 
 
 class Rows(NamedTuple):
@@ -29,7 +31,24 @@ class Rows(NamedTuple):
     protected: Singles
 
     def take(self, rows: NDArray) -> "Rows":
-        return Rows(*(part.take(rows, axis=0) for part in self))
+        """Return these rows, in memory."""
+        return Rows(*(spill.take(part, rows) for part in self))
+
+    def thinned(self) -> "Rows":
+        """Return as many evenly spaced rows as a look at the inputs needs."""
+        step = len(self.X) // _ROWS_FOR_A_LOOK
+        return self.take(np.arange(0, len(self.X), step)) if step > 1 else self
+
+    def where(self, chosen: NDArray[np.bool_]) -> "Rows":
+        """Return the marked rows. What lies on disk stays there."""
+
+        def of_part(part: Singles) -> Singles:
+            if not spill.is_stored(part):
+                return part[chosen]
+            size = part.strides[0]
+            return spill.built(lambda rows: part[rows][chosen[rows]], len(part), size, True)
+
+        return Rows(*map(of_part, self))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from hepmva.data import spill
 from hepmva.methods.neural.blueprint import Layers
 from hepmva.methods.neural.lessons import Loss, Rows
 from hepmva.models.network import Branch, Dense, Embedding
@@ -64,6 +65,8 @@ def _with_inputs(layers: Layers, n_inputs: int, n_copies: int = 1) -> Layers:
 def _widened(matrix: NDArray, n_columns: int) -> NDArray:
     if matrix.shape[1] >= n_columns:
         return matrix[:, :n_columns]
-    wide = np.zeros((len(matrix), n_columns), matrix.dtype)
-    wide[:, : matrix.shape[1]] = matrix
-    return wide
+
+    def block(rows: slice) -> NDArray:
+        return np.pad(matrix[rows], ((0, 0), (0, n_columns - matrix.shape[1])))
+
+    return spill.built(block, len(matrix), n_columns * matrix.itemsize, spill.is_stored(matrix))

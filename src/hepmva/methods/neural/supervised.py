@@ -88,7 +88,7 @@ class SupervisedNetwork(StructuredInput, DescentNetwork):
     ) -> Lesson:
         from hepmva.methods.neural.engine.training import train
 
-        *body, last = self._untrained(builder, rows)
+        *body, last = self._untrained(builder, rows.thinned())
         if self.pretrain_epochs and body:
             decoder = builder.output(last.n_inputs, rows.X.mean(axis=0, dtype=np.float64))
             inputs = Rows(rows.X, rows.X, rows.weights, rows.protected[:, :0])

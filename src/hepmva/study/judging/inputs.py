@@ -8,15 +8,18 @@ from numpy.typing import NDArray
 
 from hepmva import metrics
 from hepmva.pictures import Bars, Curves, Density, Matrix, Picture, Series, Table
+from hepmva.study.judging.drawn import drawn_for_shapes
 from hepmva.study.judging.histograms import bin_count, is_peaked, plot_edges, shape
 from hepmva.study.judging.nested import block_pictures
 from hepmva.study.judging.results import Finding, Section
 from hepmva.study.judging.tested import scaled_to, thinned
+from hepmva.study.judging.totals import Totals, column_totals
 from hepmva.study.judging.wording import UNDEFINED, counted, listed
 from hepmva.study.outcome import Outcome
 
 MOST_DRAWN = 30
 _MOST_OUTLINES = 8
+_MOST_ROWS_FOR_SHAPES = 300_000
 _MOST_CLASS_MATRICES = 4
 _TELLTALE_SEPARATION = 0.98
 
@@ -31,10 +34,21 @@ def class_colours(outcome: Outcome) -> dict[int, int]:
 
 def judge_inputs(outcome: Outcome) -> tuple[dict[str, Any], list[Finding], list[Section]]:
     """Return the figures, findings and sections on the columns that the methods were given."""
+    own = (outcome.weights != 0) & (outcome.folds < 0 if outcome.testing == "test-sample" else True)
+    totals = dict(
+        zip(outcome.variables, column_totals(outcome.X, outcome.weights, own), strict=True)
+    )
+    of_spectators = {
+        name: column_totals(values[:, None], outcome.weights, own)[0]
+        for name, values in outcome.spectators.items()
+    }
+    n_rows = np.count_nonzero(own)
+    if n_rows > _MOST_ROWS_FOR_SHAPES:
+        outcome = drawn_for_shapes(outcome, own, _MOST_ROWS_FOR_SHAPES)
     inputs = _Inputs(outcome)
     n_nested = sum(block.columns.size for block in outcome.blocks)
     columns = dict(zip(outcome.variables[n_nested:], outcome.X.T[n_nested:], strict=True))
-    variables = {name: inputs.describe(name, values) for name, values in columns.items()}
+    variables = {name: inputs.describe(name, x, totals[name]) for name, x in columns.items()}
     ranked = sorted(variables, key=lambda name: -np.nan_to_num(variables[name][inputs.power]))
     varying = [name for name in ranked if not variables[name]["constant"]]
     drawn = [name for name in outcome.variables if name in varying[:MOST_DRAWN]]
@@ -43,7 +57,10 @@ def judge_inputs(outcome: Outcome) -> tuple[dict[str, Any], list[Finding], list[
     figures = {
         "variables": variables,
         "constant_variables": constant,
-        "spectators": {name: inputs.describe(name, x) for name, x in outcome.spectators.items()},
+        "spectators": {
+            name: inputs.describe(name, x, of_spectators[name])
+            for name, x in outcome.spectators.items()
+        },
         "left_out": outcome.left_out,
         "markers": [asdict(marker) for marker in outcome.markers],
         "correlations": {
@@ -52,15 +69,20 @@ def judge_inputs(outcome: Outcome) -> tuple[dict[str, Any], list[Finding], list[
         },
     }
     shapes = block_pictures(outcome, inputs.groups)
-    shapes += [inputs.distribution(name, columns[name], "Input") for name in drawn]
+    shapes += [inputs.distribution(name, columns[name], "Input", totals[name]) for name in drawn]
     for name, values in list(outcome.spectators.items())[:MOST_DRAWN]:
-        shapes.append(inputs.distribution(name, values, "Spectator"))
+        shapes.append(inputs.distribution(name, values, "Spectator", of_spectators[name]))
     text = (
         "Physical weights, as fractions of all events of a class. "
         if inputs.by_class
         else "Physical weights. "
     )
     text += "The outer bins include the overflow."
+    if len(inputs.rows) < n_rows:
+        text += (
+            f" Shapes, rankings and correlations are those of {len(inputs.rows):,} of the "
+            f"{n_rows:,} rows, drawn by weight."
+        )
     if len(varying) > MOST_DRAWN:
         text += f" The {MOST_DRAWN} strongest of {len(variables)} variables are drawn."
     ranking = inputs.ranking({name: variables[name] for name in varying[:MOST_DRAWN]})
@@ -98,25 +120,20 @@ class _Inputs:
         sizes = [metrics.effective_size(self.weights[rows]) for rows in self.groups.values()]
         self.n_bins = bin_count(float(np.median(sizes)) if len(sizes) > 2 else min(sizes))
 
-    def describe(self, name: str, column: NDArray) -> dict[str, Any]:
-        column = np.ascontiguousarray(column, np.float64)
-        values = column[self.rows]
-        finite = np.isfinite(values)
-        x, weights = values[finite], self.weights[self.rows[finite]]
-        numeric = name not in self.outcome.categories and weights.sum() > 0
+    def describe(self, name: str, column: NDArray, totals: Totals) -> dict[str, Any]:
+        numeric = name not in self.outcome.categories and totals.weight > 0
         n_marked = sum(marker.rows for marker in self.outcome.markers if marker.variable == name)
-        constant = bool(np.all(values == values[0]) or np.isnan(values).all())
         return {
-            self.power: self._power(name, column),
-            "mean": metrics.weighted_mean(x, weights) if numeric else np.nan,
-            "std": metrics.weighted_std(x, weights) if numeric else np.nan,
-            "min": x.min() if numeric else np.nan,
-            "max": x.max() if numeric else np.nan,
-            "nan": max(np.count_nonzero(np.isnan(column)) - n_marked, 0),
+            self.power: self._power(name, np.ascontiguousarray(column, np.float64)),
+            "mean": totals.mean if numeric else np.nan,
+            "std": totals.std if numeric else np.nan,
+            "min": totals.low if numeric else np.nan,
+            "max": totals.high if numeric else np.nan,
+            "nan": max(totals.n_nan - n_marked, 0),
             "marked_missing": n_marked,
-            "positive_infinite": np.count_nonzero(column == np.inf),
-            "negative_infinite": np.count_nonzero(column == -np.inf),
-            "constant": constant,
+            "positive_infinite": totals.n_positive_infinite,
+            "negative_infinite": totals.n_negative_infinite,
+            "constant": totals.constant,
         }
 
     def _power(self, name: str, column: NDArray) -> float:
@@ -129,7 +146,7 @@ class _Inputs:
         both = np.column_stack([column[rows], y[rows]])
         return np.fmax.reduce(np.abs(metrics.weighted_correlation(both, self.weights[rows])[0, 1:]))
 
-    def distribution(self, name: str, column: NDArray, role: str) -> Picture:
+    def distribution(self, name: str, column: NDArray, role: str, totals: Totals) -> Picture:
         column = np.ascontiguousarray(column)
         labels = self.outcome.categories.get(name, ())
         edges = plot_edges((column[rows] for rows in self.samples.values()), self.n_bins)
@@ -139,7 +156,7 @@ class _Inputs:
             group: shape(column[rows], self.weights[rows], edges)[0]
             for group, rows in self.groups.items()
         }
-        n_missing = int(np.isnan(column[self.rows]).sum())
+        n_missing = totals.n_missing
         caption = f"Missing in {counted(n_missing, 'row')}, not drawn." if n_missing else ""
         if len(shapes) > _MOST_OUTLINES:
             return Density(

@@ -1,12 +1,14 @@
 """Put the parts of the judgement together."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 import hepmva
 from hepmva.study.judging.classification import judge_classification
+from hepmva.study.judging.drawn import drawn_for_figures
 from hepmva.study.judging.inputs import judge_inputs
 from hepmva.study.judging.methods import method_findings, method_section
 from hepmva.study.judging.regression import judge_regression
@@ -28,8 +30,10 @@ _MOST_OPEN_METHODS = 3
 
 def judge(outcome: Outcome, answers: Sequence[Answer] = ()) -> Results:
     """Return every figure, finding and picture of the report, from out-of-fold scores."""
-    tested = tested_rows(outcome)
-    performance = _JUDGES[outcome.task](outcome, tested, contenders(outcome, tested))
+    judged = drawn_for_figures(outcome)
+    outcome = replace(outcome, notes=judged.notes)
+    tested = tested_rows(judged)
+    performance = _JUDGES[outcome.task](judged, tested, contenders(judged, tested))
     sample_figures, sample_findings, sample_section = judge_samples(outcome)
     input_figures, input_findings, input_sections = judge_inputs(outcome)
     methods = trained(performance.ranked)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepmva.compute.hashing import hash_rows, mix64
+from hepmva.data import spill
 from hepmva.metrics import effective_size, ks_test
 from hepmva.metrics.checks import Floats
 from hepmva.pictures import Curves, Series, Table
@@ -191,11 +192,13 @@ OVERTRAINING_CAPTION = (
 def _with_copies_merged(outcome: Outcome) -> Floats:
     """Give the first of several exact copies the weight of all: they are one piece of evidence."""
     weights = np.asarray(outcome.weights, np.float64)
-    identity = hash_rows(np.column_stack([outcome.y]).astype(np.float32)) ^ mix64(
-        hash_rows(outcome.X)
-    )
+    X = outcome.X
+    of_inputs = spill.built(lambda rows: hash_rows(X[rows]), len(X), X.strides[0], on_disk=False)
+    identity = hash_rows(np.column_stack([outcome.y]).astype(np.float32)) ^ mix64(of_inputs)
     if outcome.keys is not None:
         identity = mix64(identity) ^ outcome.keys
+    if np.diff(np.sort(identity)).all():
+        return weights
     _, first, group = np.unique(identity, return_index=True, return_inverse=True)
     # Twins that were dealt to different folds are separate events with coarse inputs.
     scattered = np.bincount(group, outcome.folds != outcome.folds[first][group]) > 0

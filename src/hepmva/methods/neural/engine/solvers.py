@@ -14,6 +14,7 @@ import numpy as np
 import optax
 from scipy.optimize import minimize
 
+from hepmva.data import spill
 from hepmva.methods.neural.engine.losses import Objective
 from hepmva.methods.neural.engine.runtime import Program, aligned_empty, find_device
 from hepmva.methods.neural.lessons import Rows, Settings, Singles
@@ -21,6 +22,7 @@ from hepmva.models.network.activations import Array
 
 _BLOCK_NUMBERS = 2**19
 _MOST_BLOCK_STEPS = 64
+_CHUNK_ROWS, _RUN_ROWS = 2**20, 128
 _LEAST_AVERAGED_STEPS = 20
 
 
@@ -102,7 +104,8 @@ class Descent:
         state = self._state._replace(summed_loss=np.float32(0))
         n_left = self._epoch_steps
         shape = self._block_steps, batch_size
-        for block in _blocks(self._rows, random.permutation(n_rows), math.prod(shape), batch_size):
+        order = shuffled(n_rows, random)
+        for block in _blocks(self._rows, order, math.prod(shape), batch_size):
             batches = Rows(*(part.reshape(*shape, *part.shape[1:]) for part in block))
             count = min(n_left, self._block_steps)
             state = self._descend(state, batches, self._steps(count, random))
@@ -161,8 +164,32 @@ def lbfgs(
     minimize(penalised_loss, start.astype(np.float64), **arguments)
 
 
+def shuffled(n_rows: int, random: np.random.Generator) -> Array:
+    """Return an order in which the rows can be read from disk, a large chunk at a time.
+
+    Each chunk consists of short runs from all over the sample, so it has every class and file.
+    """
+    if n_rows <= _CHUNK_ROWS:
+        return random.permutation(n_rows)
+    n_runs, n_chunks = -(-n_rows // _RUN_ROWS), -(-n_rows // _CHUNK_ROWS)
+    runs = np.arange(-(-n_runs // n_chunks) * n_chunks).reshape(-1, n_chunks)
+    order, n_filled = np.empty(n_rows, np.intp), 0
+    for of_chunk in random.permuted(runs, axis=1).T:
+        rows = (of_chunk[:, None] * _RUN_ROWS + np.arange(_RUN_ROWS)).ravel()
+        rows = random.permutation(rows[rows < n_rows])
+        order[n_filled : n_filled + len(rows)] = rows
+        n_filled += len(rows)
+    return order
+
+
 def _blocks(rows: Rows, order: Array, size: int, unit: int | None = None) -> Iterator[Rows]:
     """Yield ``size`` rows at a time. The last ones are made up to a ``unit`` with weight zero."""
+    if spill.is_stored(rows.X):
+        n_held = size * -(-_CHUNK_ROWS // size)
+        for start in range(0, len(order), n_held):
+            wanted, places = np.unique(order[start : start + n_held], return_inverse=True)
+            yield from _blocks(rows.take(wanted), places, size, unit)
+        return
     for start in range(0, len(order), size):
         chosen = order[start : start + size]
         block = Rows(*(aligned_empty(size, *part.shape[1:]) for part in rows))

@@ -24,7 +24,7 @@ def train(
     layers: Layers, rows: Rows, validation: Rows | None, settings: Settings, seed: int
 ) -> Lesson:
     """Fit the layers, which start as a nearly constant function."""
-    probe = rows.X[:: -(-len(rows.X) // _PROBED_ROWS)]
+    probe = rows.take(np.arange(0, len(rows.X), -(-len(rows.X) // _PROBED_ROWS))).X
     inputs_vary = bool(np.ptp(probe, axis=0).any())
     rate = settings.learning_rate_init
     for _ in range(3):

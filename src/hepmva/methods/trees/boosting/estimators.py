@@ -23,7 +23,8 @@ from hepmva.methods.trees.boosting.booster import Plan
 from hepmva.methods.trees.boosting.flatness import FlatLogLoss
 from hepmva.methods.trees.boosting.search import LARGE_SAMPLE, MOST_ROUNDS, search_and_boost
 from hepmva.methods.trees.boosting.stopping import Patience, Run, boost
-from hepmva.methods.trees.engine import Bins, Rules, Tree, bin_inputs, to_forest
+from hepmva.methods.trees.boosting.streaming import binned
+from hepmva.methods.trees.engine import Bins, Rules, Tree, to_forest
 from hepmva.methods.trees.options import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE
 from hepmva.methods.trees.stages import StagedClassifier, StagedRegressor, running_margins
 from hepmva.models.forest import Forest
@@ -64,7 +65,7 @@ class _GradientBoosting(options.TreeMethod):
     def _loss(self, events: Events) -> losses.Loss: ...
 
     def _train(self, events: Events) -> Forest:
-        bins = bin_inputs(events.X, events.categorical, self.max_bins or 255, self.n_jobs)
+        bins = binned(events.X, events.categorical, self.max_bins or 255, self.n_jobs)
         loss = self._loss(events)
         with progress.shown(bool(self.verbose)):
             run = self._run(events, bins, loss)

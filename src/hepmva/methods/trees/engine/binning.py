@@ -1,6 +1,7 @@
 """Reduce each input to a small integer. Bin 0 holds missing values."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from hepmva.models.form import Floats, Inputs
 
 BYTE_BINS = 255
 _MOST_ROWS_FOR_EDGES = 100_000
+_ROWS_PER_COPY = 2**16
 _SPARE_ROWS = 8  # Histograms read eight bytes at a time.
 
 
@@ -54,18 +56,33 @@ def bin_inputs(
 
     A feature with at most ``max_bins`` distinct values gets a bin for each.
     """
+    return encode(X, find_edges(X, categorical, max_bins, n_jobs), categorical, n_jobs)
+
+
+def find_edges(
+    X: Inputs, categorical: NDArray[np.bool_], max_bins: int, n_jobs: int | None
+) -> list[Floats]:
+    """Return `Bins.edges`."""
     n_rows, n_features = X.shape
-    sample = X
     if n_rows > max(_MOST_ROWS_FOR_EDGES, 2 * max_bins):
         rng = np.random.default_rng(0)
         sample = X[np.sort(rng.choice(n_rows, _MOST_ROWS_FOR_EDGES, replace=False))]
+    else:
+        sample = X[:n_rows]
 
-    def find_edges(feature: int) -> Floats:
+    def of_feature(feature: int) -> Floats:
         if categorical[feature]:
             return _common_categories(X[:, feature], min(max_bins, BYTE_BINS))
         return _quantile_edges(sample[:, feature], max_bins)
 
-    edges = thread_map(find_edges, range(n_features), n_jobs if X.size > 200_000 else 1)
+    return thread_map(of_feature, range(n_features), n_jobs if X.size > 200_000 else 1)
+
+
+def encode(
+    X: Inputs, edges: list[Floats], categorical: NDArray[np.bool_], n_jobs: int | None
+) -> Bins:
+    """Bin at these edges."""
+    n_rows, n_features = X.shape
     fits_bytes = max(map(len, edges)) <= BYTE_BINS
     dtype = np.uint8 if fits_bytes else np.uint16
     by_column = np.zeros((n_features, padded(n_rows)), dtype)
@@ -83,6 +100,23 @@ def bin_inputs(
         by_column[feature, :n_rows] = np.where(present, position + 1, 0)
     by_row = np.zeros((n_rows + _SPARE_ROWS, n_features), dtype)
     for_row_ranges(lambda start, stop: _transpose(by_column, start, stop, by_row), n_rows, n_jobs)
+    return Bins(by_row, by_column, edges, categorical, n_rows)
+
+
+def bins_of(
+    codes: Any, edges: list[Floats], categorical: NDArray[np.bool_], n_jobs: int | None
+) -> Bins:
+    """Return the bins of rows that are encoded already. ``codes`` is read a slice at a time."""
+    n_rows, n_features = codes.shape
+    by_row = np.zeros((n_rows + _SPARE_ROWS, n_features), codes.dtype)
+    by_column = np.zeros((n_features, padded(n_rows)), codes.dtype)
+
+    def copy(start: int) -> None:
+        stop = min(start + _ROWS_PER_COPY, n_rows)
+        by_row[start:stop] = codes[start:stop]
+        _transpose_back(by_row, start, stop, by_column)
+
+    thread_map(copy, range(0, n_rows, _ROWS_PER_COPY), n_jobs)
     return Bins(by_row, by_column, edges, categorical, n_rows)
 
 
@@ -127,4 +161,14 @@ def _transpose(by_column: NDArray, start: int, stop: int, by_row: NDArray) -> No
             source = by_column[feature, block : min(block + BLOCK, stop)]
             target = by_row[block:, feature]
             for row in range(len(source)):
+                target[row] = source[row]
+
+
+@lean_kernel
+def _transpose_back(by_row: NDArray, start: int, stop: int, by_column: NDArray) -> None:
+    for block in range(start, stop, BLOCK):
+        for feature in range(len(by_column)):
+            source = by_row[block:, feature]
+            target = by_column[feature, block : min(block + BLOCK, stop)]
+            for row in range(len(target)):
                 target[row] = source[row]
