@@ -1,6 +1,8 @@
 """Joining the rows that are read: in memory while they are few, and else on disk."""
 
+import ctypes
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -41,6 +43,8 @@ class Gathering:
         if self._pile is None:
             return layout
         piled = self._pile.arrays()
+        with suppress(AttributeError, OSError, TypeError):  # glibc hoards the chunks' memory.
+            ctypes.CDLL(None).malloc_trim(0)
         return _rows(layout, {name: self._column(name, piled) for name in _columns(layout)})
 
     def _piled(self, rows: Rows, pile: spill.Pile) -> Rows:
