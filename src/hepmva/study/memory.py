@@ -29,7 +29,7 @@ def streams(estimator: Any) -> bool:
     )
 
 
-def bytes_per_row(estimator: Any, n_variables: int) -> int:
+def _bytes_per_row(estimator: Any, n_variables: int) -> int:
     """Return the least that fitting takes for each training row."""
     if not streams(estimator):
         return _BYTES_PER_ROW + 6 * n_variables  # Its copy of the floats, and at least their bins.
@@ -57,7 +57,7 @@ def check_memory(
             cure = "It holds all inputs in memory. Use a plain bdt, fisher or mlp, which do not, a"
         check(
             f"Method {name!r}, on {n_training:,} rows of {n_variables[name]} variables,",
-            n_training * bytes_per_row(estimator, n_variables[name]),
+            n_training * _bytes_per_row(estimator, n_variables[name]),
             cure,
         )
 

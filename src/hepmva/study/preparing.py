@@ -28,6 +28,13 @@ from hepmva.study.variables import settle_variables
 from hepmva.tasks import client
 
 
+class _Cache(dict):
+    """Arrives empty on a worker, which fills its own."""
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return _Cache, ()
+
+
 @dataclass(frozen=True)
 class Prepared:
     """A study that is ready to train.
@@ -49,7 +56,7 @@ class Prepared:
     data: Outcome
     estimators: Mapping[str, Any]
     row_labels: Mapping[str, NDArray]
-    shared: dict[Any, Any] = field(default_factory=dict)
+    shared: dict[Any, Any] = field(default_factory=_Cache)
 
     @property
     def categorical(self) -> list[int]:
