@@ -61,7 +61,7 @@ def take(array: NDArray, rows: NDArray) -> NDArray:
         distinct, places = np.unique(rows, return_inverse=True)
         return take(array, distinct).take(places, axis=0)
     first, last, row_bytes = int(rows[0]), int(rows[-1]), max(1, array.strides[0])
-    limits = np.arange(first, last + 1, max(1, 2 * BLOCK_BYTES // row_bytes), rows.dtype)
+    limits = np.arange(first, last + 1, max(1, 2 * BLOCK_BYTES // row_bytes), dtype=rows.dtype)
     parts = []
     for start, stop in pairwise([*np.unique(np.searchsorted(rows, limits)), len(rows)]):
         parts.append(_taken(array, rows[start:stop]))

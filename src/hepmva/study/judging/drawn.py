@@ -12,7 +12,7 @@ from hepmva.study.outcome import Floats, Outcome
 MOST_JUDGED = 1_000_000
 _TAIL_SHARE = 0.2  # Of those, how many are the rows of other classes that look most like signal.
 
-Rows = NDArray[np.intp]
+Rows = NDArray[np.integer]
 
 
 def drawn_for_figures(outcome: Outcome) -> Outcome:
