@@ -10,7 +10,7 @@ from hepmva.study import reading
 def samples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # The workers started elsewhere.
     for seed, name in enumerate("abc"):
-        write_root(f"{name}.root", events=gaussian(300, seed / 2, seed))
+        write_root(f"{name}.root", events=gaussian(300, seed / 2, seed, w=np.full(300, np.nan)))
     return {"signal": ["a.root", "b.root"], "background": "c.root", "cut": "x > -1"}
 
 
@@ -26,4 +26,4 @@ def test_the_workers_read_the_rows_that_this_machine_would(cluster, samples, mon
 
 def test_a_worker_names_the_file_at_fault(cluster, samples):
     with tasks.on_cluster(cluster.client), pytest.raises(HepmvaError, match=r"a\.root.*The weight"):
-        prepared(**samples, weight="exp(1000 + x)")
+        prepared(**samples, weight="w", variables=["x"])
