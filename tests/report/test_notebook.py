@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 import hepmva
 from hepmva import diagnostics, metrics
 from hepmva.diagnostics.drawing import pictures_of
+from hepmva.pictures import Displayed
 from hepmva.report import draw
 from hepmva.report.notebook import show
 
@@ -38,7 +39,7 @@ def bdt():
 def test_a_study_shows_its_verdict_and_a_model_its_variables_as_text():
     table = X | {"label": Y}
     result = hepmva.Study(table=table, target="label", title=ODD, methods=["fisher"]).run()
-    study, model = Parsed(show(result)._repr_html_()), Parsed(result.models["fisher"]._repr_html_())
+    study, model = Parsed(result._repr_html_()), Parsed(result.models["fisher"]._repr_html_())
     assert result.results.verdict[0].text in study.text
     assert study.tags.count("img") == 2
     for page in (study, model):
@@ -73,6 +74,7 @@ def test_every_kind_of_result_displays_and_draws_on_given_axes(bdt):
         metrics.calibration_curve(Y, SCORE),
     ]
     for result in results:
+        assert isinstance(result, Displayed)
         for picture in pictures_of(result):
             ax = draw(picture, Figure().add_subplot())
             assert ax.has_data() or ax.tables

@@ -13,7 +13,7 @@ from hepmva.errors import HepmvaError, suggest
 from hepmva.methods.base import Estimator, class_columns
 from hepmva.methods.events import Events
 from hepmva.models.form import Floats, Inputs
-from hepmva.pictures import Curves, Series
+from hepmva.pictures import Curves, Displayed, Series
 
 _GRID, _FINE_GRID = 48, 160
 _N_STAND_INS, _MOST_POINTS = 96, 1600
@@ -24,7 +24,7 @@ _BLACK = -1
 
 
 @dataclass(frozen=True, eq=False)
-class DecisionMap:
+class DecisionMap(Displayed):
     """A model's outputs on a grid, averaged over its other variables.
 
     Attributes:

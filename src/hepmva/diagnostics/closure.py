@@ -14,7 +14,7 @@ from hepmva.methods.reweighting import Pair, balanced
 from hepmva.methods.trees.boosting import GradientBoostingClassifier
 from hepmva.metrics import Estimate, KSResult, effective_size, ks_test, roc_curve
 from hepmva.metrics.checks import Floats, weights_for
-from hepmva.pictures import Curves, Picture, Series, Table
+from hepmva.pictures import Curves, Displayed, Picture, Series, Table
 
 _SIGNIFICANT = 0.005  # For the classifier's test, and again for all variables together.
 _MOST_ROWS = 400_000
@@ -25,7 +25,7 @@ _GREY = -1
 
 
 @dataclass(frozen=True, repr=False)
-class Closure:
+class Closure(Displayed):
     """The outcome of a closure test. Each pair is (before, after) the reweighting.
 
     Attributes:

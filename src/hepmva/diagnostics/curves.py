@@ -13,14 +13,14 @@ from hepmva.errors import HepmvaError
 from hepmva.methods.refitting import with_option
 from hepmva.metrics.paired import FIGURE_LABELS, Figure
 from hepmva.models.form import Floats
-from hepmva.pictures import Curves, Series
+from hepmva.pictures import Curves, Displayed, Series
 
 SIZES = (0.0625, 0.125, 0.25, 0.5, 1.0)
 OUT_OF_TIME = "The time budget ran out, so some points are missing."
 
 
 @dataclass(frozen=True, eq=False)
-class FoldCurve:
+class FoldCurve(Displayed):
     """A figure on training events and on unseen ones, for each value of something.
 
     Attributes:

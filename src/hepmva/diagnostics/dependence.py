@@ -15,12 +15,13 @@ from hepmva.methods.thinning import thinned_rows
 from hepmva.metrics import weighted_quantile
 from hepmva.metrics.checks import positive_sum, weights_for
 from hepmva.models.form import Floats
+from hepmva.pictures import Displayed
 
 _TAIL = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dependence:
+class Dependence(Displayed):
     """The mean score on a grid of one or two variables.
 
     Attributes:

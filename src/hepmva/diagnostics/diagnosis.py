@@ -19,6 +19,7 @@ from hepmva.errors import HepmvaError
 from hepmva.methods.refitting import owners
 from hepmva.methods.registry import estimator_class
 from hepmva.metrics.paired import Measured
+from hepmva.pictures import Displayed
 
 Verdict = Literal["high variance", "high bias", "not converged", "fine", "undecided"]
 
@@ -51,7 +52,7 @@ _USUAL_RATES = {"learning_rate": 0.05, "learning_rate_init": 0.001}
 
 
 @dataclass(frozen=True, eq=False)
-class Diagnosis:
+class Diagnosis(Displayed):
     """The verdict on a method, the figures that led to it, and what to try.
 
     Attributes:

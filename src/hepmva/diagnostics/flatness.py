@@ -9,6 +9,7 @@ from scipy.special import chdtrc
 from hepmva.errors import HepmvaError
 from hepmva.metrics import effective_size, weighted_quantile
 from hepmva.metrics.checks import Floats, numbers, positive_sum, refuse_nan, weights_for
+from hepmva.pictures import Displayed
 
 MOST_BINS = 20
 SIGNIFICANT = 1e-3
@@ -17,7 +18,7 @@ _PASSING_PER_BIN = 25  # Effective events; enough for the efficiency's error to 
 
 
 @dataclass(frozen=True)
-class Sculpting:
+class Sculpting(Displayed):
     """The efficiency of one cut in bins of a variable, and whether it is the same in all.
 
     Attributes:

@@ -18,12 +18,13 @@ from hepmva.methods.linear.regression import LinearRegression, LogisticRegressio
 from hepmva.metrics import Estimate
 from hepmva.metrics.checks import weights_for
 from hepmva.models.form import Floats
+from hepmva.pictures import Displayed
 
 VariableGroups = Mapping[str, Sequence[str | int]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ranking:
+class Ranking(Displayed):
     """The loss in a figure of merit, with its error, for each variable; the largest first.
 
     Attributes:

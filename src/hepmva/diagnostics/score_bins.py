@@ -12,13 +12,14 @@ from hepmva.metrics import RocCurve, asimov_z
 from hepmva.metrics.checks import Floats
 from hepmva.metrics.significance import has_events
 from hepmva.metrics.weighted import rising
+from hepmva.pictures import Displayed
 
 _ENOUGH = 0.99  # Of the best Z², which is 0.5% in Z. Further bins would add only noise.
 _CANDIDATES = 100
 
 
 @dataclass(frozen=True, eq=False)
-class ScoreBins:
+class ScoreBins(Displayed):
     """Bins of a score, from low to high.
 
     Attributes:

@@ -15,10 +15,11 @@ from hepmva.models.forest import Forest
 from hepmva.models.form import Floats, Form, Inputs
 from hepmva.models.piecewise import Piecewise
 from hepmva.models.pipeline import pipeline
+from hepmva.pictures import Displayed
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shap:
+class Shap(Displayed):
     """``baseline + values.sum(axis=1)`` is the sum of the trees, before the ``link``.
 
     Attributes:

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from hepmva.diagnostics.likelihood import Process, Response, discovery_significance
 from hepmva.errors import HepmvaError
 from hepmva.metrics.checks import Floats, numbers, refuse_nan, weights_for
+from hepmva.pictures import Displayed
 
 DATA_NAME = "data_obs"
 SIDES = ("Up", "Down")
@@ -69,7 +70,7 @@ class Template:
         return Process(nominal, {name: _response(nominal, sides) for name, sides in varied})
 
 
-class TemplateSet:
+class TemplateSet(Displayed):
     """The templates of a fit, with the data's count in each bin if it is to be looked at.
 
     A sample's negative bin keeps its sign, since raising it to 0 would bias the sum. Only a bin

@@ -13,6 +13,7 @@ from hepmva.diagnostics.refits import Refits, Subset
 from hepmva.diagnostics.trials import Budget
 from hepmva.errors import HepmvaError
 from hepmva.metrics import Estimate
+from hepmva.pictures import Displayed
 
 _INNER_FOLDS = 3
 
@@ -25,7 +26,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Winnowing:
+class Winnowing(Displayed):
     """Each fold chooses variables on its training rows, and is then judged on its own rows.
 
     Attributes:

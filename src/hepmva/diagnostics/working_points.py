@@ -18,6 +18,7 @@ from hepmva.metrics import SIGNIFICANCES, RocCurve, ams, asimov_z, effective_siz
 from hepmva.metrics.checks import Floats
 from hepmva.metrics.significance import MIN_EVENTS, trusted_cuts
 from hepmva.metrics.weighted import rising
+from hepmva.pictures import Displayed
 
 Figure = Callable[[Any, Any, Any], Floats]  # Of S, B and the background's Σw².
 Rule = Callable[[RocCurve], float]  # A threshold, or NaN if there is none.
@@ -26,7 +27,7 @@ _STRICTER_MINIMA = (1, 4, 16)
 
 
 @dataclass(frozen=True)
-class WorkingPoint:
+class WorkingPoint(Displayed):
     """The selection ``score >= threshold``. Errors are from the size of the samples.
 
     Attributes:

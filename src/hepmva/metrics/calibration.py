@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike, NDArray
 from hepmva.errors import HepmvaError
 from hepmva.metrics.checks import Floats, numbers, positive_sum, signal_flags, weights_for
 from hepmva.metrics.classification import check_probabilities, class_numbers
+from hepmva.pictures import Displayed
 
 _LOG_ODDS_LIMIT, _CELLS_PER_UNIT = 16, 32
 
 
 @dataclass(frozen=True, eq=False)
-class CalibrationCurve:
+class CalibrationCurve(Displayed):
     """In bins of the score, its mean against the fraction of the weight that is signal.
 
     Attributes:

@@ -18,6 +18,7 @@ from hepmva.metrics.checks import (
 )
 from hepmva.metrics.ranking import ordered_pairs, places, tally
 from hepmva.metrics.weighted import rising
+from hepmva.pictures import Displayed
 
 
 class Estimate(NamedTuple):
@@ -28,7 +29,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class RocCurve:
+class RocCurve(Displayed):
     """The yields with ``score >= threshold``, from no event to all of them.
 
     The first threshold is infinite, and the others are the distinct scores in falling order.

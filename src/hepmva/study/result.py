@@ -10,7 +10,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from hepmva.deploy import Model
-from hepmva.pictures import Table
+from hepmva.pictures import Displayed, Table
 from hepmva.study.judging import Results
 from hepmva.study.outcome import Outcome
 from hepmva.study.schema import Study
@@ -19,7 +19,7 @@ _WIDTH = 100
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result:
+class Result(Displayed):
     """A trained and judged study. Printing it shows the headline figures and the verdict.
 
     Attributes:
