@@ -156,3 +156,26 @@ def test_boosting_learns_categories_and_gives_one_model_for_any_threads():
     assert first.figures["methods"]["bdt"]["auc"] > 0.93
     np.testing.assert_array_equal(first.scores["score_bdt"], second.scores["score_bdt"])
     np.testing.assert_array_equal(first.models["bdt"].predict(table), first.scores["score_bdt"])
+
+
+@pytest.mark.parametrize("name", ["templates.root", "workspace.json"])
+def test_templates_replace_only_those_of_an_earlier_run(files, name):
+    study = Study(**files, templates={})
+    for _ in range(2):
+        hepmva.train(study, "out")
+    Path("own").mkdir()
+    Path("own", name).write_text("mine")
+    with pytest.raises(HepmvaError, match="would be overwritten"):
+        hepmva.train(study, "own")
+    assert Path("own", name).read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("seed = " + "1" * 5000, "digits"), ("a." * 12_000 + "b = 1", "nested")],
+    ids=["long", "deep"],
+)
+def test_an_outsize_study_file_is_refused(tmp_path, text, cause):
+    (tmp_path / "study.toml").write_text(text)
+    with pytest.raises(HepmvaError, match=cause):
+        Study.load(tmp_path / "study.toml")

@@ -17,6 +17,7 @@ from hepmva.study.file import seen_from, study_text
 from hepmva.study.folder import LOCK, owned, replacing_results, written_files
 from hepmva.study.plan import Plan
 from hepmva.study.preparing import checked_plan, prepare
+from hepmva.study.questions.cutting.keys import ROOT_FILE, WORKSPACE_FILE
 from hepmva.study.result import Result
 from hepmva.study.running import HEADING, checked, run_prepared
 from hepmva.study.schema import Study
@@ -112,8 +113,9 @@ def _check_outputs(plan: Plan, folder: Path, writes_study: bool) -> None:
     """Fail now, and not after the training."""
     study = plan.study
     models = [f"{name}.mva" for task in study.possible_tasks() for name in bookings(study, task)]
-    trees = [FILE_NAME] if study.tmva_output else []
-    for name in ("report.html", "results.json", "scores.parquet", "study.toml", *models, *trees):
+    further = [FILE_NAME] if study.tmva_output else []
+    further += [ROOT_FILE, WORKSPACE_FILE] if study.templates else []
+    for name in ("report.html", "results.json", "scores.parquet", "study.toml", *models, *further):
         if (folder / name).is_dir():
             raise HepmvaError(f"{folder / name} is a folder. Move it, or choose another --out.")
         if any(_same_file(folder / name, path) for path in plan.input_files()):
@@ -123,14 +125,14 @@ def _check_outputs(plan: Plan, folder: Path, writes_study: bool) -> None:
             )
     try:
         settings = folder.resolve() / "study.toml"
+        foreign = [
+            folder / n for n in further if (folder / n).exists() and n not in written_files(folder)
+        ]
         if writes_study and settings.exists() and HEADING.encode() not in settings.read_bytes():
+            foreign.append(settings)
+        if foreign:
             raise HepmvaError(
-                f"{settings} is not a result of hepmva train, and would be overwritten. "
-                "Choose another folder with --out."
-            )
-        if trees and (folder / FILE_NAME).exists() and FILE_NAME not in written_files(folder):
-            raise HepmvaError(
-                f"{folder / FILE_NAME} is not a result of hepmva train, and would be overwritten. "
+                f"{foreign[0]} is not a result of hepmva train, and would be overwritten. "
                 "Choose another folder with --out."
             )
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())

@@ -182,7 +182,7 @@ def test_the_documented_study_finds_the_higgs_peak(public_data, tmp_path):
     (tmp_path / "cms-open-2e2mu").symlink_to(public_data / "hzz4l" / "cms-open-2e2mu")
     text, unblinding = re.findall(r"```toml\n(.*?)```", PAGE.read_text(), re.DOTALL)[:2]
     figures = []
-    for content in (text, text + unblinding):
+    for content in (text, text.partition("[data]")[0] + unblinding):
         (tmp_path / "study.toml").write_text(content)
         figures.append(Study.load(tmp_path / "study.toml").run().figures["data"])
     blinded, unblinded = (one["columns"]["Higgs_mass"] for one in figures)

@@ -72,7 +72,6 @@ def test_plots_hold_no_planted_element(page):
         assert not [node for node in svg.iter() if node.tag.endswith(("script", "img"))]
 
 
-@pytest.mark.xfail(strict=True, reason="The report passes control characters on into its SVG.")
 def test_a_control_character_breaks_no_plot(page):
     assert not any(map(CONTROL.search, plots(page)))
 

@@ -13,9 +13,10 @@ from hepmva.auto.blending import Blender, metric_for
 from hepmva.auto.portfolio import Candidate, n_outputs
 from hepmva.compute.threads import thread_count, thread_map
 from hepmva.diagnostics.tuning.clock import working_time
-from hepmva.diagnostics.tuning.validation import fitted_copy, least_class_size, validation_folds
+from hepmva.diagnostics.tuning.validation import least_class_size, validation_folds
 from hepmva.errors import HepmvaError
 from hepmva.methods.events import Events
+from hepmva.methods.refitting import fitted_copy
 from hepmva.methods.thinning import thinned
 from hepmva.models.form import Floats, Form
 

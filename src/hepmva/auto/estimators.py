@@ -14,10 +14,11 @@ from hepmva.auto.blending import Blender, metric_for
 from hepmva.auto.contest import Contest
 from hepmva.auto.leaderboard import Standing, contest_notes, leaderboard_pictures, standings
 from hepmva.auto.portfolio import FAMILIES, candidates, own_estimator, usable_families
-from hepmva.diagnostics.tuning.validation import METRIC_LABELS, fitted_copy
+from hepmva.diagnostics.tuning.validation import METRIC_LABELS
 from hepmva.errors import HepmvaError
 from hepmva.methods.base import SHARED_OPTIONS, Classifier, Estimator, Regressor
 from hepmva.methods.events import Events
+from hepmva.methods.refitting import fitted_copy
 from hepmva.models.form import Form
 from hepmva.pictures import Picture
 

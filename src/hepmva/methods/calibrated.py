@@ -123,7 +123,7 @@ class Calibrated(MetaEstimatorMixin, Classifier):
         return rest
 
     def _fitted(self, events: Events) -> Any:
-        return fitted_copy(self.estimator, events, self.n_jobs, self.classes_)
+        return fitted_copy(self.estimator, events, self.n_jobs, y=self.classes_[events.y])
 
     def _pictures(self, variables: Sequence[str]) -> list[Picture]:
         self.estimator_.categories_, self.estimator_.classes_ = self.categories_, self.classes_

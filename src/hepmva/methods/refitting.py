@@ -1,29 +1,36 @@
 """Copies of any estimator: with other options, or trained on events that are already checked."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from hepmva.errors import HepmvaError, suggest
 from hepmva.methods.events import Events
 from hepmva.methods.guests import as_estimator
+from hepmva.models.layout import Block
 
 
 def fitted_copy(
-    estimator: Any, events: Events, n_jobs: int | None = None, classes: NDArray | None = None
+    estimator: Any,
+    events: Events,
+    n_jobs: int | None = None,
+    blocks: Sequence[Block] = (),
+    y: NDArray | None = None,
 ) -> Any:
-    """Return a copy that is trained on the events. ``classes`` names their class numbers."""
+    """Return a copy that is trained on the events. ``y`` stands in for their class numbers."""
     method = as_estimator(estimator)
     categorical = np.flatnonzero(events.categorical).tolist()
     settings = {"n_jobs": n_jobs, "categorical_features": categorical}
     known = method.get_params(deep=False)
     method.set_params(**{key: it for key, it in settings.items() if it and key in known})
-    y = events.y if classes is None else classes[events.y]
-    y = y[:, 0] if y.shape[1:] == (1,) else y
-    return method.fit(events.X, y, events.weights, groups=events.groups, variables=events.names)
+    if y is None:
+        y = events.y[:, 0] if events.y.shape[1:] == (1,) else events.y
+    further = {"blocks": blocks} if has_fit_parameter(method, "blocks") else {}
+    return method.fit(events.X, y, events.weights, events.groups, events.names, **further)
 
 
 def with_option(estimator: Any, option: str, value: Any) -> Any:

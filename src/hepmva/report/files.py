@@ -1,5 +1,6 @@
 """One picture as a figure of the right size, in the page's SVG and as PDF."""
 
+import re
 from collections.abc import Sequence
 from io import BytesIO
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from hepmva.report.plots import MOST_LEGEND_ENTRIES_INSIDE, draw
 from hepmva.report.trees import tree_inches
 
 WIDTH, HEIGHT = 5.4, 4.2
+_NOT_IN_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _PLAIN_FRAME = (0.16, 0.135, 0.805, 0.81)
 _NARROW_FRAME = (0.14, 0.135, 0.73, 0.81)  # Leaves room for a colour bar's labels.
 
@@ -31,7 +33,7 @@ def render(picture: Picture) -> Rendered:
     svg, pdf = BytesIO(), BytesIO()
     figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None, "Title": picture.title})
-    return Rendered(svg.getvalue(), pdf.getvalue(), *figure.get_size_inches())
+    return Rendered(_NOT_IN_XML.sub(b"", svg.getvalue()), pdf.getvalue(), *figure.get_size_inches())
 
 
 def _figure(picture: Picture) -> Figure:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -17,6 +18,7 @@ from hepmva.study.schema import EVERY_VARIABLE, Sample, Study
 from hepmva.study.settings import Settings
 
 MOST_BYTES = 4 * 2**20
+_DEEP_KEY = re.compile(rb"(?m)^[ \t\[]*+(?:[\w\"' -]++\.){33}")  # tomllib takes quadratic time.
 
 # What each key means, and a value to show where the study has none. This is the order of the file.
 _KEYS: dict[str, tuple[str, Any]] = {
@@ -81,6 +83,8 @@ def read_study(path: Path) -> Study:
             raise HepmvaError(
                 f"It is larger than {MOST_BYTES // 2**20} MB, so it is no study file."
             )
+        if _DEEP_KEY.search(content):
+            raise HepmvaError("A key is nested more than 32 deep.")
         study = Study(**tomllib.loads(content.decode("utf-8-sig")))
     except OSError as error:
         raise HepmvaError(f"Cannot read the study file {path}: {error.strerror}.") from None
@@ -95,6 +99,8 @@ def read_study(path: Path) -> Study:
         raise HepmvaError(f"{path} nests its lists or tables too deeply.") from None
     except HepmvaError as error:
         raise HepmvaError(f"{path}: {error}") from None
+    except ValueError:
+        raise HepmvaError(f"{path} holds a number with too many digits.") from None
     return anchored(study, path.absolute().parent)
 
 
@@ -138,7 +144,8 @@ def _with_paths(study: Study, change: Callable[[str], str]) -> Study:
         )
         for sample in study.samples
     ]
-    return study.replace(samples=samples)
+    data = study.data and study.data.with_paths(lambda path: changed([path])[0])
+    return study.replace(samples=samples, data=data)
 
 
 def study_text(

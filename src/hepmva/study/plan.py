@@ -1,6 +1,5 @@
 """A study with its files opened and its expressions parsed, before any event is read."""
 
-import glob
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -107,7 +106,6 @@ class Plan:
 
 def make_plan(study: Study) -> Plan:
     """Open the samples, and check that each has every column that the study needs."""
-    study = _with_data_anchored(study)
     opened = [
         open_sources(sample.files or [sample.table], sample.tree, sample.friends)
         for sample in study.samples
@@ -174,20 +172,6 @@ def make_plan(study: Study) -> Plan:
     _check_names(plan)
     _check_columns(plan)
     return plan
-
-
-def _with_data_anchored(study: Study) -> Study:
-    """The paths in [data] start from the study file's folder, as those of the samples do."""
-    if study.data is None:
-        return study
-    folder = study.file.parent if study.file else Path.cwd()
-
-    def anchor(path: str) -> str:
-        if "://" in path or path.startswith((":", "~")):
-            return path
-        return str(Path(glob.escape(str(folder)) if glob.has_magic(path) else folder, path))
-
-    return study.replace(data=study.data.with_paths(anchor))
 
 
 def _open_collisions(study: Study, read: Parser) -> OpenSample | None:

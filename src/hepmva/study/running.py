@@ -5,8 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from hepmva import progress
+from hepmva.compute.threads import thread_count
 from hepmva.deploy import Model
 from hepmva.errors import HepmvaError
 from hepmva.study.booking import searches
@@ -66,9 +68,10 @@ def run_prepared(
         if chain is not None:
             models[name] = Model(chain)
     outcome = replace(prepared.data, methods=methods, settings=study_text(study, HEADING))
-    answers = [_failures_answer(failures), *answer_questions(prepared, outcome)]
-    with progress.task("Judging"):
-        results = judge(outcome, answers)
+    with threadpool_limits(thread_count(study.threads)):
+        answers = [_failures_answer(failures), *answer_questions(prepared, outcome)]
+        with progress.task("Judging"):
+            results = judge(outcome, answers)
     trees = tmva_trees(prepared, outcome) if study.tmva_output else {}
     return Result(study, results, models, _score_table(prepared, outcome), outcome, trees, failures)
 

@@ -22,7 +22,6 @@ from hepmva.diagnostics.tuning.validation import (
     NEVER_HELD_OUT,
     Metric,
     TrialResult,
-    fitted_copy,
     run_trial,
     validation_folds,
 )
@@ -30,6 +29,7 @@ from hepmva.errors import HepmvaError, suggest
 from hepmva.methods.base import SHARED_OPTIONS, Estimator
 from hepmva.methods.events import Events
 from hepmva.methods.guests import Guest, as_estimator
+from hepmva.methods.refitting import fitted_copy
 from hepmva.methods.transforms.transformed import Transformed
 from hepmva.models.form import Floats, Form
 from hepmva.models.layout import Block

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
-from sklearn.utils.validation import has_fit_parameter
 
 from hepmva.diagnostics.tuning.clock import working_time
 from hepmva.errors import HepmvaError
 from hepmva.methods.base import class_columns
 from hepmva.methods.events import Events, effective_size
+from hepmva.methods.refitting import fitted_copy
 from hepmva.metrics import roc_auc
 from hepmva.models.form import Floats
 from hepmva.models.layout import Block
@@ -97,27 +96,6 @@ def validation_folds(
     used = folds != NEVER_HELD_OUT
     folds[used] = np.unique(folds[used], return_inverse=True)[1]
     return folds
-
-
-def fitted_copy(
-    estimator: Any,
-    events: Events,
-    n_jobs: int | None,
-    blocks: Sequence[Block] = (),
-    y: NDArray | None = None,
-) -> Any:
-    """Return a copy of ``estimator``, trained on these events, by default with class numbers."""
-    method = clone(estimator)
-    settings = {
-        "n_jobs": n_jobs,
-        "categorical_features": np.flatnonzero(events.categorical).tolist(),
-    }
-    known = method.get_params(deep=False)
-    method.set_params(**{key: it for key, it in settings.items() if it and key in known})
-    if y is None:
-        y = events.y[:, 0] if events.y.shape[1:] == (1,) else events.y
-    further = {"blocks": blocks} if has_fit_parameter(method, "blocks") else {}
-    return method.fit(events.X, y, events.weights, events.groups, events.names, **further)
 
 
 class TrialResult(NamedTuple):
