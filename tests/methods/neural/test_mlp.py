@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 import hepmva
 from hepmva import HepmvaError
 from hepmva.methods.neural.blueprint import Blueprint, to_vector
-from hepmva.methods.neural.building import ACTIVATION_NAMES, Builder, embedding
+from hepmva.methods.neural.building import ACTIVATION_NAMES, Builder, behind_embedding, embedding
 from hepmva.methods.neural.engine import runtime
 from hepmva.methods.neural.padding import padded, unpadded
 from hepmva.models.network.layers import outputs
@@ -93,6 +93,13 @@ def test_initial_layers_keep_the_variance(activation):
     X = np.random.default_rng(0).normal(size=(200, 256))
     power = np.square(outputs(Builder(activation, 0).hidden(256, [256] * 4), X)).mean()
     assert 0.1 < power < 3
+
+
+@pytest.mark.parametrize("activation", ["silu", "maxout"])
+def test_an_embedded_network_starts_as_the_plain_one(activation):
+    X = logistic_sample(50)[0]
+    plain = Builder(activation, 0).hidden(X.shape[1], [6, 5])
+    assert_allclose(outputs(behind_embedding(embedding(X, 4), plain), X), outputs(plain, X))
 
 
 def test_padding_changes_no_output_and_comes_off_again():
@@ -198,9 +205,10 @@ def test_an_adversary_flattens_the_backgrounds_efficiency():
         return np.bincount(bins, passes) / np.bincount(bins), hepmva.metrics.roc_auc(y, score)
 
     assert np.ptp(efficiencies()[0]) > 0.4
-    flat, auc = efficiencies(decorrelate="mass")
-    assert_allclose(flat, 0.3, atol=0.05)
-    assert auc > 0.74  # The second input alone gives 0.76.
+    for seed in range(4):
+        flat, auc = efficiencies(decorrelate="mass", random_state=seed)
+        assert_allclose(flat, 0.3, atol=0.05)
+        assert auc > 0.74  # The second input alone gives 0.76.
 
 
 def test_a_parameterised_network_interpolates_between_masses():

@@ -24,6 +24,7 @@ _GAINS = {"identity": 1.0, "tanh": 1.0, "logistic": 4.0, "relu": 2.0, "silu": 2.
 ACTIVATION_NAMES = {*_GAINS, "maxout"}
 _RISING = {"tanh", "logistic", "relu"}
 _MAXOUT_PIECES = 2
+_QUIET_START = 0.3
 
 
 class Builder:
@@ -55,6 +56,16 @@ class Builder:
                 layers.append(Dense(n_inputs, weights, np.zeros(size), self._activation))
             n_inputs = size
         return tuple(layers)
+
+    def quiet(self, n_inputs: int, sizes: Sequence[int]) -> Layers:
+        """Return `hidden` layers that start from a weak signal.
+
+        Training must unlearn the first layer's random mixtures of useless inputs.
+        """
+        layers = self.hidden(n_inputs, sizes)
+        if layers and isinstance(first := layers[0], Dense):
+            return (replace(first, weights=first.weights * _QUIET_START), *layers[1:])
+        return layers
 
     def convolution(
         self, shape: Sequence[int], n_filters: int, size: int, is_last: bool = False
@@ -100,6 +111,14 @@ class Builder:
             else:
                 layers.append(self.convolution(shape, stage.channels, size, stage is stages[0]))
         return tuple(layers)
+
+
+def behind_embedding(first: Embedding, layers: Layers) -> Layers:
+    """Put an embedding before layers made for plain inputs. Its steps start with no weight."""
+    if not layers or not isinstance(dense := layers[0], Dense):
+        return (first, *layers)
+    weights = np.pad(dense.weights, ((0, first.n_outputs - first.n_inputs), (0, 0)))
+    return (first, replace(dense, n_inputs=first.n_outputs, weights=weights), *layers[1:])
 
 
 def embedding(X: NDArray, n_units: int) -> Embedding:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, ClassVar
 
+import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from hepmva.errors import HepmvaError
@@ -12,15 +13,18 @@ from hepmva.methods.events import Events
 from hepmva.methods.neural.base import DescentNetwork
 from hepmva.methods.neural.blueprint import Layers
 from hepmva.methods.neural.building import Builder
+from hepmva.methods.neural.head_start import HeadStartClassifier
 from hepmva.methods.neural.image_pictures import image_pictures
 from hepmva.methods.neural.lessons import Singles
 from hepmva.methods.neural.options import COUNT, SIZES, check_sizes, sizes
 from hepmva.methods.neural.structure import StructuredInput
-from hepmva.methods.neural.supervised import NetworkClassifier, NetworkRegressor, SupervisedNetwork
+from hepmva.methods.neural.supervised import NetworkRegressor, SupervisedNetwork
 from hepmva.models.layout import Kind
 from hepmva.models.network import Branch
 from hepmva.models.network.images import ImageLayer
 from hepmva.pictures import Picture
+
+_SHOWN_EVENTS = 2000
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -81,16 +85,19 @@ class _CNN(ImageNetwork, SupervisedNetwork):
         return (image, *builder.hidden(image.n_outputs, sizes(self.hidden_layer_sizes)))
 
     def _inspect(self, events: Events, form: Any) -> None:
-        assert self.block_ is not None
-        self._image_pictures = image_pictures(events, form, self.block_.columns)
+        # Pictures take as long as an epoch, and a study asks only one fold for them.
+        rows = np.random.default_rng(0).permutation(len(events))[:_SHOWN_EVENTS]
+        self._shown = events.take(rows), form
 
     def _pictures(self, variables: Sequence[str]) -> list[Picture]:
+        assert self.block_ is not None
         classes = list(map(str, getattr(self, "classes_", ())))
-        return [*super()._pictures(variables), *self._image_pictures(classes)]
+        of_images = image_pictures(*self._shown, self.block_.columns)
+        return [*super()._pictures(variables), *of_images(classes)]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class CNNClassifier(_CNN, NetworkClassifier):
+class CNNClassifier(_CNN, HeadStartClassifier):
     """A convolutional network for two or more classes. docs/networks.md lists every option.
 
     ``X`` is an array ``(events, height, width[, channels])``, or a table in which some columns hold

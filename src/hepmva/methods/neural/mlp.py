@@ -8,10 +8,11 @@ from typing import Any, ClassVar
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from hepmva.methods.neural.blueprint import Layers
-from hepmva.methods.neural.building import Builder, embedding
+from hepmva.methods.neural.building import Builder, behind_embedding, embedding
+from hepmva.methods.neural.head_start import HeadStartClassifier
 from hepmva.methods.neural.lessons import Singles
 from hepmva.methods.neural.options import sizes
-from hepmva.methods.neural.supervised import NetworkClassifier, NetworkRegressor, SupervisedNetwork
+from hepmva.methods.neural.supervised import NetworkRegressor, SupervisedNetwork
 
 _USUAL_EMBEDDING = 8
 _MOST_EMBEDDED_INPUTS = 64
@@ -32,13 +33,12 @@ class _MLP(SupervisedNetwork):
         usual = _USUAL_EMBEDDING if n_inputs <= _MOST_EMBEDDED_INPUTS else 0
         n_units = usual if self.embedding_size == "auto" else int(self.embedding_size)
         if n_units == 0:
-            return builder.hidden(n_inputs, hidden)
-        first = embedding(X, n_units)
-        return (first, *builder.hidden(first.n_outputs, hidden))
+            return builder.quiet(n_inputs, hidden)
+        return behind_embedding(embedding(X, n_units), builder.hidden(n_inputs, hidden))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class MLPClassifier(_MLP, NetworkClassifier):
+class MLPClassifier(_MLP, HeadStartClassifier):
     """A multi-layer perceptron for two or more classes. docs/networks.md lists every option.
 
     Args:
