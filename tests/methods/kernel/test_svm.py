@@ -116,3 +116,13 @@ def test_a_constant_target_is_predicted():
 def test_a_solver_that_gives_up_says_so(monkeypatch):
     monkeypatch.setattr(dual, "_MOST_ROUNDS", 1)
     assert "Lower C" in SVR(gamma=0.3).fit(*sample()).notes_[0]
+
+
+def test_the_search_is_not_misled_by_its_small_sample(monkeypatch):
+    """300 of these events prefer a wider kernel than all of them do."""
+    monkeypatch.setattr("hepmva.methods.kernel.svm._SEARCH_EVENTS", 300)
+    X = np.random.default_rng(0).normal(size=(5000, 28))
+    y = X[:, :4].sum(axis=1) + X[:, 1] * X[:, 2] + 0.5 * X[:, 5] ** 2 + np.sin(2 * X[:, 3])
+    assert SVR().fit(X[:300], y[:300]).gamma_ < 1 / 28
+    searched, plain = (SVR(gamma=gamma).fit(X[:4000], y[:4000]) for gamma in ("search", "scale"))
+    assert searched.score(X[4000:], y[4000:]) >= plain.score(X[4000:], y[4000:])

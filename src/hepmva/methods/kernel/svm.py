@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -24,6 +24,7 @@ from hepmva.methods.kernel.pictures import margin_picture, residual_picture, sea
 from hepmva.methods.linear.margins import MarginClassifier
 from hepmva.methods.preparation import in_input_units
 from hepmva.methods.thinning import thinned
+from hepmva.metrics import roc_auc
 from hepmva.models.form import Floats, Form
 from hepmva.models.kernel import KernelSum
 from hepmva.models.linear import Linear
@@ -35,6 +36,7 @@ _ENOUGH_PER_CLASS, _MOST_CALIBRATION_EVENTS = 1500, 50_000
 _SEARCH_EVENTS = 2400
 _LARGE_SEARCH_EVENTS, _SEARCH_LANDMARKS = 24_000, 300
 _GAMMA_STEP, _MOST_GAMMA_STEPS = 3.0, 4
+_CLEARLY = 0.99  # A step must bring the loss below this share, or it is taken for noise.
 
 
 class _Machine(Estimator):
@@ -117,33 +119,51 @@ class _Machine(Estimator):
         if self.gamma != "search" or self.kernel != "rbf":
             return
         size = _SEARCH_EVENTS if self.is_exact_ else _LARGE_SEARCH_EVENTS
+        n_landmarks = min(self.n_landmarks, _SEARCH_LANDMARKS)
+        steps = range(-_MOST_GAMMA_STEPS, _MOST_GAMMA_STEPS + 1)
+        best = self._best_step(events, size, steps, _N_FOLDS if self.is_exact_ else 1, n_landmarks)
+        if best < 0 and (len(events) > size or not self.is_exact_):
+            # Few events or landmarks favour wide kernels, so those must win again at full size.
+            size = len(events) if self.is_exact_ else _LARGE_SEARCH_EVENTS
+            best = self._best_step(events, size, range(best, 1), 1, self.n_landmarks)
+        # For the same reason, stop half a step short: a third of the events was held out.
+        self.gamma_ *= _GAMMA_STEP ** (best + 0.5 if best < 0 else best)
+
+    def _best_step(
+        self, events: Events, size: int, steps: range, n_folds: int, n_landmarks: int
+    ) -> int:
+        """Walk from ``gamma_`` while the loss on held-out events of a sample falls."""
         sample = thinned(events, size, np.random.default_rng(self._seed_used))
         sample = replace(sample, weights=unit_weights(sample.weights))
+        self._search = {}
 
-        @cache
         def loss_at(step: int) -> float:
             gamma = self.gamma_ * _GAMMA_STEP**step
-            self._search[gamma] = self._loss(*self._unseen_margins(sample, gamma))
+            if gamma not in self._search:
+                unseen = self._unseen_margins(sample, gamma, n_folds, n_landmarks)
+                self._search[gamma] = self._loss(*unseen)
             return self._search[gamma]
 
         best = 0
-        for direction in (-1, 1):
-            while abs(best) < _MOST_GAMMA_STEPS and loss_at(best + direction) < loss_at(best):
-                best += direction
-        self.gamma_ *= _GAMMA_STEP**best
+        for stride in (-1, 1):
+            while best + stride in steps and loss_at(best + stride) < _CLEARLY * loss_at(best):
+                best += stride
+        return best
 
-    def _unseen_margins(self, events: Events, gamma: float) -> tuple[Floats, Events]:
+    def _unseen_margins(
+        self, events: Events, gamma: float, n_folds: int, n_landmarks: int
+    ) -> tuple[Floats, Events]:
         """Return margins from machines that did not see the event, and the events that have one."""
         folds = events.inner_folds(_N_FOLDS, self._seed_used)
         margins = np.zeros_like(target_columns(events))
         scored = np.zeros(len(events), bool)
-        for fold in np.unique(folds)[: _N_FOLDS if self.is_exact_ else 1]:
+        for fold in np.unique(folds)[:n_folds]:
             held, rest = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
             if len(rest):
                 # The rest stands for all events, so that the penalty has the same strength.
                 training = events.take(rest)
                 training.weights[:] *= events.weights.sum() / training.weights.sum()
-                machine, _ = self._solve(training, gamma, min(self.n_landmarks, _SEARCH_LANDMARKS))
+                machine, _ = self._solve(training, gamma, n_landmarks)
                 margins[held] = machine.margins(events.X[held], self.n_jobs)
             scored[held] = True
             if events.n_classes and _has_enough_of_each_class(events, scored):
@@ -200,7 +220,7 @@ class _Machine(Estimator):
         return Linear(machine.n_inputs, slopes, machine.intercepts)
 
     def _pictures(self, variables: Sequence[str]) -> list[Picture]:
-        measure = "Log loss" if hasattr(self, "classes_") else "Mean squared error / variance"
+        measure = "1 − AUC" if hasattr(self, "classes_") else "Mean squared error / variance"
         searched = self._search and np.isfinite(list(self._search.values())).all()
         search = [search_picture(self._search, self.gamma_, measure)] if searched else []
         return [self._picture, *search]
@@ -245,7 +265,9 @@ class SVC(_Machine, MarginClassifier):
         prepared, self._priors = self._start(events), events.class_shares()
         self._choose_gamma(prepared)
         if self.is_exact_:
-            margins, unseen = self._unseen_margins(prepared, self.gamma_)
+            margins, unseen = self._unseen_margins(
+                prepared, self.gamma_, _N_FOLDS, self.n_landmarks
+            )
             machine, rows = self._solve(prepared, self.gamma_, self.n_landmarks)
         else:
             n_parts = max(10, len(prepared) // _MOST_CALIBRATION_EVENTS)
@@ -260,7 +282,10 @@ class SVC(_Machine, MarginClassifier):
         return pipeline(self._machine, calibration)
 
     def _loss(self, margins: Floats, events: Events) -> float:
-        return calibrate(margins, events.y, events.weights, self._priors)[1]
+        if len(np.unique(events.y)) < events.n_classes:
+            return np.inf
+        pairs = zip(target_columns(events).T > 0, margins.T, strict=True)
+        return 1 - float(np.mean([roc_auc(*pair, events.weights) for pair in pairs]))
 
 
 class SVR(_Machine, Regressor):
