@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from hepmva.compute.jit import kernel
 from hepmva.errors import HepmvaError
@@ -30,7 +31,7 @@ def summarise(events: Events) -> ColumnSummary:
     n_columns = events.X.shape[1]
     lows, highs = np.full(n_columns, np.inf), np.full(n_columns, -np.inf)
     n_missing = np.zeros(n_columns)
-    for _, block in blocks(events.X):
+    for _, block in blocks(events.X, events.X.dtype):
         _widen_ranges(block, lows, highs, n_missing)
     empty = lows > highs
     lows[empty] = highs[empty] = 0
@@ -42,7 +43,7 @@ def summarise(events: Events) -> ColumnSummary:
     n_present = np.maximum(np.count_nonzero(~np.isnan(few), axis=0), 1)
     origins = np.clip(np.nansum(few / n_present, axis=0), lows, highs)
     sums = np.zeros((3, n_columns))
-    for rows, block in blocks(events.X):
+    for rows, block in blocks(events.X, events.X.dtype):
         _add_powers(block, events.weights[rows], lows, highs, origins, 1 / spans, *sums)
     _refuse_cancelled(events, varies & (sums[0] <= 0), "a sum of zero or less")
     shifts, squares = sums[1:] / np.where(varies, sums[0], np.inf)
@@ -103,11 +104,11 @@ def weighted_gram(A: Floats, weights: Floats) -> Floats:
     return scaled.T @ scaled - 2 * (negative.T @ negative)
 
 
-def blocks(X: Inputs) -> Iterator[tuple[slice, Floats]]:
-    """Yield the rows in order, as C-ordered float64 blocks that fit in the cache."""
+def blocks(X: Inputs, dtype: DTypeLike = np.float64) -> Iterator[tuple[slice, Floats]]:
+    """Yield the rows in order, as C-ordered blocks that fit in the cache."""
     for start in range(0, len(X), _BLOCK_ROWS):
         rows = slice(start, start + _BLOCK_ROWS)
-        yield rows, kernel_array(X[rows], np.float64)
+        yield rows, kernel_array(X[rows], dtype)
 
 
 def _refuse_cancelled(events: Events, faulty: np.ndarray, outcome: str) -> None:
@@ -119,7 +120,7 @@ def _refuse_cancelled(events: Events, faulty: np.ndarray, outcome: str) -> None:
 def _widen_ranges(X: Floats, lows: Floats, highs: Floats, n_missing: Floats) -> None:
     for row in range(len(X)):
         for column in range(X.shape[1]):
-            x = X[row, column]
+            x = np.float64(X[row, column])
             n_missing[column] += 1.0 if np.isnan(x) else 0.0
             is_finite = abs(x) < np.inf
             lows[column] = min(lows[column], x if is_finite else np.inf)
@@ -141,7 +142,7 @@ def _add_powers(
     for row in range(len(X)):
         weight = weights[row]
         for column in range(X.shape[1]):
-            x = X[row, column]
+            x = np.float64(X[row, column])
             z = (min(max(x, lows[column]), highs[column]) - origins[column]) * factors[column]
             z = 0.0 if np.isnan(x) else z
             totals[column] += 0.0 if np.isnan(x) else weight

@@ -1,13 +1,15 @@
 """Penalised least squares and logistic fits under signed weights."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hepmva.compute.jit import kernel
 from hepmva.errors import HepmvaError
 from hepmva.methods.events import Events
+from hepmva.methods.linear.coordinates import descend_coordinates
 from hepmva.methods.linear.terms import Design
 from hepmva.methods.moments import weighted_gram
 from hepmva.models.form import Floats
@@ -16,6 +18,8 @@ MOST_COEFFICIENTS = 6000
 
 _FLAT = 1e-12  # Directions with this share of the largest curvature are collinear: they stay put.
 _WARM_START_ROWS = 20_000
+_MOST_SWEEPS = 10_000
+_SHORT_STEP = 0.01  # Of the loss.
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Penalty:
             return -axes @ (gradient @ axes / np.where(bends > _FLAT * bends.max(), bends, np.inf))
         solution = start.copy()
         curvature = (axes * np.maximum(bends, _FLAT * bends.max())) @ axes.T
-        _descend_coordinates(curvature, gradient, self.l1, solution)
+        descend_coordinates(curvature, gradient, self.l1, 0.0, _MOST_SWEEPS, solution)
         return solution - start
 
 
@@ -102,15 +106,18 @@ class LogisticFit:
     def _descend(self, coefficients: Floats, stride: int, max_iter: int, tol: float) -> Floats:
         penalty, enough = self._penalty, tol * self._events.weights.sum()
         loss, gradient, curvature = self._expansion(coefficients, stride)
-        self.converged = True
+        self.converged, promised = True, np.inf
         for n_steps in range(1, max_iter + 1):
-            self.n_steps = n_steps
+            self.n_steps, before = n_steps, promised
             step = penalty.best_step(curvature, gradient, coefficients)
-            promised = penalty.of(coefficients) - penalty.of(coefficients + step) - gradient @ step
+            saved = penalty.of(coefficients) - penalty.of(coefficients + step)
+            promised = saved - float(gradient @ step)
             if promised < 2 * enough:
                 return coefficients + step
+            # Short steps that shrink quickly leave the curvature, the costly part, as it is.
+            kept = curvature if promised < min(_SHORT_STEP * abs(loss), before / 100) else None
             for _ in range(30):
-                trial = self._expansion(coefficients + step, stride)
+                trial = self._expansion(coefficients + step, stride, kept)
                 if trial[0] < loss:
                     break
                 step /= 2
@@ -120,63 +127,45 @@ class LogisticFit:
         self.converged = False
         return coefficients
 
-    def _expansion(self, coefficients: Floats, stride: int) -> tuple[float, Floats, Floats]:
+    def _expansion(
+        self, coefficients: Floats, stride: int, known_curvature: Floats | None = None
+    ) -> tuple[float, Floats, Floats]:
         """Return the penalised loss, and the first and second derivatives of the plain one."""
         expand = _expand_logistic if self._k == 1 else _expand_softmax
 
-        def of_block(block: Floats, rows: slice) -> tuple[float, Floats, Floats]:
+        def of_block(block: Floats, rows: slice) -> tuple:
             margins = block @ coefficients.reshape(self._k, -1).T
-            return expand(block, margins, self._events.y[rows], self._events.weights[rows] * stride)
+            terms = expand(
+                block, margins, self._events.y[rows], self._events.weights[rows] * stride
+            )
+            return tuple(islice(terms, 3 if known_curvature is None else 2))
 
-        loss, gradient, curvature = self._design.total(of_block, stride)
+        loss, gradient, *found = self._design.total(of_block, stride)
+        curvature = found[0] if known_curvature is None else known_curvature
         return float(loss) + self._penalty.of(coefficients), gradient, curvature
 
 
-def _expand_logistic(
-    block: Floats, margins: Floats, y: NDArray, weights: Floats
-) -> tuple[float, Floats, Floats]:
-    wrongness = margins[:, 0] * (1 - 2 * y)
+def _expand_logistic(block: Floats, margins: Floats, y: NDArray, weights: Floats) -> Iterator:
+    """Yield the loss, its gradient and its curvature, each only when it is asked for."""
+    signs = 1.0 - 2 * y
+    wrongness = margins[:, 0] * signs
     odds = np.exp(-np.abs(wrongness))  # Of the less likely class, so it cannot overflow.
-    loss = float(weights @ (np.maximum(wrongness, 0) + np.log(1 + odds)))
-    residuals = np.where(wrongness > 0, 1, odds) / (1 + odds) * (1 - 2 * y)
-    return (
-        loss,
-        (weights * residuals) @ block,
-        weighted_gram(block, weights * odds / (1 + odds) ** 2),
-    )
+    totals = 1 + odds
+    yield weights @ (np.maximum(wrongness, 0) + np.log(totals))
+    yield (weights * signs * np.maximum(odds, wrongness > 0) / totals) @ block
+    yield weighted_gram(block, weights * odds / totals**2)
 
 
-def _expand_softmax(
-    block: Floats, margins: Floats, y: NDArray, weights: Floats
-) -> tuple[float, Floats, Floats]:
+def _expand_softmax(block: Floats, margins: Floats, y: NDArray, weights: Floats) -> Iterator:
     margins = margins - margins.max(axis=1, keepdims=True)
     odds, truths = np.exp(margins), (np.arange(len(y)), y)
-    loss = float(weights @ (np.log(odds.sum(axis=1)) - margins[truths]))
+    yield weights @ (np.log(odds.sum(axis=1)) - margins[truths])
     p = odds / odds.sum(axis=1, keepdims=True)
+    residuals = p - (y[:, None] == np.arange(p.shape[1]))
+    yield ((residuals.T * weights) @ block).ravel()
     spread = (p[:, :, None] * block[:, None, :]).reshape(len(block), -1)
     curvature, own = -weighted_gram(spread, weights), (spread.T * weights) @ block
     for start in range(0, len(own), block.shape[1]):
         run = slice(start, start + block.shape[1])
         curvature[run, run] += own[run]
-    p[truths] -= 1
-    return loss, ((p.T * weights) @ block).ravel(), curvature
-
-
-@kernel
-def _descend_coordinates(curvature: Floats, gradient: Floats, l1: Floats, solution: Floats) -> None:
-    """Minimise a quadratic plus ``Σ l1·|b|``, one coefficient at a time, in place."""
-    gained = 0.0
-    for _ in range(10_000):
-        gain = 0.0
-        for place in range(len(solution)):
-            bend = curvature[place, place]
-            pull = bend * solution[place] - gradient[place]
-            change = np.sign(pull) * max(abs(pull) - l1[place], 0) / bend - solution[place]
-            if change != 0 and bend > 0:
-                solution[place] += change
-                gain += bend * change * change
-                for other in range(len(solution)):
-                    gradient[other] += curvature[place, other] * change
-        gained += gain
-        if gain <= 1e-16 * gained:
-            break
+    yield curvature

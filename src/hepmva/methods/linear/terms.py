@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hepmva.compute.threads import thread_map
 from hepmva.errors import HepmvaError
 from hepmva.methods.events import Events
-from hepmva.methods.preparation import output_names, prepare
+from hepmva.methods.preparation import fit_preparation, output_names
 from hepmva.models.basis import NO_FACTOR, Formulas, Products
 from hepmva.models.form import Floats, Form
 from hepmva.models.linear import Linear
@@ -109,10 +109,10 @@ class Design:
                 categorical=np.append(events.categorical, np.zeros(len(basis), bool)),
                 names=(*names, *basis),
             )
-        preparation, prepared = prepare(events, n_jobs)
+        preparation = fit_preparation(events)
         self.terms = Terms(formulas, preparation, _factors(preparation, degree))
         self.n_columns = 1 + len(self.terms.factors)
-        self._X, self._products, self._n_jobs = prepared.X, self.terms.products, n_jobs
+        self._X, self._products, self._n_jobs = events.X, self.terms.products, n_jobs
         self._origins, self._scales = np.zeros(self.n_columns - 1), np.ones(self.n_columns - 1)
         # Under |w|: these only set scales, and must stay positive in the far tail of a cube.
         sizes, stride = np.abs(events.weights), len(events) // _ROWS_FOR_SCALES | 1
@@ -149,7 +149,7 @@ class Design:
         return coefficients, solution[0] - self._origins @ coefficients
 
     def _block(self, rows: slice) -> Floats:
-        terms = self._X[rows]
+        terms = self.terms.preparation.predict(self._X[rows], 1)
         if self._products is not None:
             terms = (self._products.predict(terms) - self._origins) / self._scales
         block = np.empty((len(terms), self.n_columns))

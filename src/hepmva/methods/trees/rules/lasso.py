@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hepmva.compute.jit import lean_kernel
+from hepmva.methods.linear.coordinates import descend_coordinates
 from hepmva.methods.trees.rules.terms import Terms
 from hepmva.methods.trees.targets import Targets
 from hepmva.models.form import Floats
 
 _EVENTS_FOR_CURVATURE = 16_000  # It only steers: the gradient, from all events, fixes the result.
-_MOST_STEPS = 100
+_MOST_STEPS, _MOST_SWEEPS = 100, 300
 _FEWEST_NEWCOMERS = 30
 _LEAST_CURVATURE = 1e-5
 
@@ -138,7 +138,9 @@ class Lasso:
         curvatures = goal.curvatures(self._predictions[output])
         means, curvature = self._centred_curvature(chosen, curvatures)
         solution, pull = start[chosen], residuals.sum()
-        _descend(curvature, gradient[chosen] - means * pull, alpha, enough / 100, solution)
+        slopes, l1 = gradient[chosen] - means * pull, np.full(len(chosen), alpha)
+        # Rules are too collinear to finish, so sweep only while it pays.
+        descend_coordinates(curvature, slopes, l1, enough / 100, _MOST_SWEEPS, solution)
         change = np.zeros_like(start)
         change[chosen] = solution - start[chosen]
         return change, -pull / curvatures.sum() - means @ change[chosen]
@@ -159,23 +161,3 @@ class Lasso:
         # The small factor keeps the matrix positive in spite of single precision.
         np.fill_diagonal(curvature, curvature.diagonal() * (1 + 1e-4) + damping + 1e-12 * total)
         return means.astype(np.float64), curvature
-
-
-@lean_kernel
-def _descend(
-    curvature: Floats, gradient: Floats, alpha: float, enough: float, solution: Floats
-) -> None:
-    """Sweep the coordinates only until they gain little: rules are too collinear to finish."""
-    for _ in range(300):
-        gain = 0.0
-        for term in range(len(solution)):
-            bend = curvature[term, term]
-            pull = bend * solution[term] - gradient[term]
-            best = np.sign(pull) * max(abs(pull) - alpha, 0.0) / bend
-            change, solution[term] = best - solution[term], best
-            if change != 0:
-                gain += bend * change * change
-                for other in range(len(solution)):
-                    gradient[other] += curvature[term, other] * change
-        if gain <= enough:
-            break
