@@ -1,6 +1,7 @@
 """k-means against scikit-learn, and agglomerative clustering against SciPy."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 from scipy.cluster import hierarchy
@@ -66,13 +67,15 @@ def agglomerative() -> None:
 
 
 def cell_error() -> None:
+    """400 cells are as coarse here as the default 4,000 are for 120,000 events."""
     print("\nAdjusted Rand index on 12,000 x 8 events in 5 blobs")
-    print(f"  {'':<20}{'exact : truth':>16}{'cells : truth':>16}{'cells : exact':>16}")
+    titles = ("exact : truth", "4,000 : truth", "4,000 : exact", "400 : truth", "400 : exact")
+    print(f"  {'':<20}" + "".join(f"{title:>15}" for title in titles))
     for width in (1.5, 3.0):
         X, truth = blobs(12_000, 8, 5, width)
         for linkage in LINKAGES:
             method = partial(hepmva.AgglomerativeClustering, 5, linkage=linkage)
-            exact, cells = method(max_leaves=len(X)).fit_predict(X), method().fit_predict(X)
-            pairs = (exact, truth), (cells, truth), (cells, exact)
-            indices = "".join(f"{adjusted_rand_score(*pair):>16.3f}" for pair in pairs)
+            exact, *cells = (method(max_leaves=n).fit_predict(X) for n in (len(X), 4000, 400))
+            pairs = (exact, truth), *product(cells, (truth, exact))
+            indices = "".join(f"{adjusted_rand_score(*pair):>15.3f}" for pair in pairs)
             print(f"  {f'{linkage}, width {width}':<20}{indices}", flush=True)

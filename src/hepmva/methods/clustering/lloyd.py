@@ -1,6 +1,6 @@
 """Weighted k-means: greedy k-means++ seeds, and Lloyd's iteration."""
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,20 +67,17 @@ class Lloyd:
         while n_iterations < max_iter:
             n_iterations += 1
             moved = self._means(sums, centres)
-            shift, centres = np.square(moved - centres).sum(), moved
+            shift, centres = np.vdot(steps := moved - centres, steps), moved
             changes = self._reassign(centres)
             sums += changes
-            if shift <= tolerance or not changes.any():
+            if shift <= tolerance or not np.count_nonzero(changes):
                 break
         return centres, n_iterations
 
     def _means(self, sums: Floats, centres: Floats) -> Floats:
-        net, error = sums[:, _NET, None], np.sqrt(np.abs(sums[:, _VARIANCE, None]))
-        # A net weight within its error of zero could put the mean anywhere: go only part way.
-        steps = (sums[:, :_NET] - net * centres) / np.maximum(np.maximum(net, error), 1e-300)
-        vacant = net[:, 0] <= 1e-9 * error[:, 0] + 1e-12
-        means = centres + np.where(vacant[:, None], 0, steps)
-        if vacant.any():  # Start again at the points that are served worst.
+        means, vacant = np.array(centres, np.float64, order="C"), np.empty(len(centres), bool)
+        _move_to_means(sums, means, vacant)
+        if np.count_nonzero(vacant):  # Start again at the points that are served worst.
             costs = self.weights * self.distances
             worst = np.argpartition(-costs, vacant.sum() - 1)[: vacant.sum()]
             worst = worst[costs[worst] > 0]
@@ -96,7 +93,19 @@ class Lloyd:
             _reassign(*state, coordinates, first, changes)
             return changes
 
-        return np.sum(thread_map(chunk, self._chunks, self.n_jobs), axis=0)
+        return reduce(np.add, thread_map(chunk, self._chunks, self.n_jobs))
+
+
+@kernel
+def _move_to_means(sums: Floats, centres: Floats, vacant: NDArray[np.bool_]) -> None:
+    for centre in range(len(centres)):
+        net, error = sums[centre, _NET], np.sqrt(abs(sums[centre, _VARIANCE]))
+        vacant[centre] = net <= 1e-9 * error + 1e-12
+        if not vacant[centre]:
+            # A net weight within its error of zero could put the mean anywhere: go only part way.
+            for column in range(centres.shape[1]):
+                pull = sums[centre, column] - net * centres[centre, column]
+                centres[centre, column] += pull / max(net, error)
 
 
 @kernel
