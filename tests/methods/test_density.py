@@ -23,6 +23,16 @@ def test_reaches_the_optimum_on_gaussians(method, shape, negative):
     assert rms_error < 0.05
 
 
+@pytest.mark.parametrize("negative", [False, True])
+@pytest.mark.parametrize(
+    ("method", "n_events"),
+    [(hepmva.KNeighborsClassifier, 100_000), (hepmva.KernelDensityClassifier, 50_000)],
+)
+def test_unequal_widths_in_four_dimensions_take_the_stated_size(method, n_events, negative):
+    lost_auc, _ = shortfall(method(), n_events, negative, n_variables=4, width=1.4)
+    assert lost_auc < 0.005
+
+
 @pytest.mark.parametrize(
     ("name", "tmva_auc"),
     [
