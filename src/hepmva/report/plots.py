@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colorbar import Colorbar
 from matplotlib.colors import LogNorm, Normalize, to_rgba
 from matplotlib.ticker import MaxNLocator, NullFormatter, NullLocator, ScalarFormatter
 
@@ -48,8 +49,9 @@ def _draw(picture: Picture, ax: Axes) -> None:
 
 @_draw.register
 def _curves(picture: Curves, ax: Axes) -> None:
+    is_crowded = any(one.style == "points" and np.size(one.x) > 200 for one in picture.series)
     handles = [
-        _series(series, colour(place if series.colour is None else series.colour), ax)
+        _series(series, colour(place if series.colour is None else series.colour), is_crowded, ax)
         for place, series in enumerate(picture.series)
     ]
     if picture.log_x:
@@ -76,11 +78,11 @@ def _curves(picture: Curves, ax: Axes) -> None:
             text.set(text=label, parse_math=False)  # Set late, or a leading _ would hide it.
 
 
-def _series(series: Series, ink: str, ax: Axes) -> Any:
+def _series(series: Series, ink: str, is_crowded: bool, ax: Axes) -> Any:
     x, y = np.asarray(series.x, np.float64), np.asarray(series.y, np.float64)
     error = None if series.error is None else np.asarray(series.error, np.float64)
     if series.style == "points":
-        size = 4 if len(x) <= 200 else 1.5
+        size = 1.5 if is_crowded else 4
         return ax.errorbar(x, y, error, fmt="o", color=ink, markersize=size, elinewidth=1)
     if series.style in ("steps", "filled"):
         filled = series.style == "filled"
@@ -115,6 +117,10 @@ def _set_ranges(picture: Curves, ax: Axes, legend_rows: int) -> None:
         top = low + (high - low) / (1 - 0.065 * legend_rows)
         ax.set_ylim(top=scale.inverted().transform(np.array([top]))[0])
     _space_ticks(ax)
+    is_counted = all(np.asarray(one.x).dtype.kind in "iu" for one in picture.series)
+    if is_counted and not picture.log_x:  # There is no epoch or component 1.5.
+        ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_minor_locator(NullLocator())
 
 
 @_draw.register
@@ -189,8 +195,8 @@ def _images(picture: Images, ax: Axes) -> None:
         norm = LogNorm(1e-4 * largest, largest, clip=True)
         values = np.maximum(values, 1e-4 * largest)
     tall = max(height / width, 0.15)  # Of a panel that is 1 wide.
-    n_columns = min(round(np.sqrt(1.4 * n_images * tall) + 0.3) or 1, n_images)
-    pitch = tall + (0.085 * n_columns if picture.labels else 0.08)
+    frame = np.multiply(ax.get_position(original=True).size, ax.figure.bbox.size)
+    n_columns, pitch, is_wide = _image_grid(n_images, tall, bool(picture.labels), *frame)
     for place, image in enumerate(values):
         left, top = 1.08 * (place % n_columns), pitch * (place // n_columns)
         extent = (left, left + 1, top + tall, top)
@@ -200,7 +206,23 @@ def _images(picture: Images, ax: Axes) -> None:
             ax.text(left + 0.5, top, text, ha="center", va="bottom", size=9, parse_math=False)
     ax.set(xlim=(0, 1.08 * n_columns - 0.08), ylim=(top + tall, tall - pitch))
     ax.set_axis_off()
-    _colour_bar(ax, shown, picture.value_label)
+    # The bar follows the panels' longer side, and is as thick whatever their shape.
+    aspect = abs(np.ptp(ax.get_xlim()) / np.ptp(ax.get_ylim()))
+    below, beside = (0, -0.06 * aspect, 1, 0.035 * aspect), (1 + 0.03 / aspect, 0, 0.04 / aspect, 1)
+    room, side = ax.inset_axes(below if is_wide else beside), "bottom" if is_wide else "right"
+    _label_bar(ax.figure.colorbar(shown, cax=room, location=side), picture.value_label)
+
+
+def _image_grid(
+    n_images: int, tall: float, has_labels: bool, width: float, height: float
+) -> tuple[int, float, bool]:
+    """Return columns, row pitch and whether the bar goes below, for the largest panels."""
+    columns = np.arange(1, n_images + 1)
+    pitches = tall + (0.04 + 0.04 * columns if has_labels else np.full(n_images, 0.08))
+    across, down = width / (1.08 * columns), height / (pitches * np.ceil(n_images / columns))
+    sizes = np.minimum([0.8 * across, across], [down, 0.78 * down])  # The bar takes the rest.
+    is_wide, best = np.unravel_index(sizes.argmax(), sizes.shape)
+    return int(columns[best]), float(pitches[best]), bool(is_wide)
 
 
 @_draw.register
@@ -224,8 +246,12 @@ def _mesh(ax: Axes, x: Any, y: Any, values: Any, label: str, norm: Normalize, co
 
 
 def _colour_bar(ax: Axes, coloured: Any, label: str) -> None:
-    bar = ax.figure.colorbar(coloured, ax=ax, pad=0.02, fraction=0.05, aspect=25)
-    bar.set_label(label, parse_math=False)
+    _label_bar(ax.figure.colorbar(coloured, ax=ax, pad=0.02, fraction=0.05, aspect=25), label)
+
+
+def _label_bar(bar: Colorbar, label: str) -> None:
+    # Below a plot, the right end belongs to the ticks' power of ten.
+    bar.set_label(label, loc="left" if bar.orientation == "horizontal" else None, parse_math=False)
     bar.minorticks_off()
 
 
