@@ -69,8 +69,9 @@ class Applied:
             read = ", ".join(f"{varied} for {nominal}" for nominal, varied in renames.items())
             lines.append(f"Variation {name} reads {read or 'nothing new: it equals the nominal'}.")
         if self.n_missing:
-            counts = ", ".join(f"{name} ({count:,})" for name, count in self.n_missing.items())
-            lines.append(f"Rows with a missing value: {counts}.")
+            counts = [f"{name} ({count:,})" for name, count in self.n_missing.items()]
+            rest = f" and {len(counts) - 8} more" if len(counts) > 8 else ""
+            lines.append(f"Rows with a missing value: {', '.join(counts[:8])}{rest}.")
         return "\n".join([*lines, *self.notes])
 
 

@@ -40,5 +40,9 @@ def with_drawn_hypotheses(plan: Plan, reading: Reading, goal: Goal, remarks: Rem
         f"The background's {name} is drawn from the signal's values, {values[0]:g} to "
         f"{values[-1]:g}. Figures are for that mix; scores.parquet has each row's {name}."
     )
+    remarks.warnings.append(
+        f"Yields and significances add up the signal at every {name}, so they are those of no "
+        "single hypothesis. For one of them, set hypothesis in [templates]."
+    )
     columns = (*rows.values[:place], drawn, *rows.values[place + 1 :])
     return replace(reading, rows=replace(rows, values=columns))

@@ -182,6 +182,7 @@ def _signal(
         signal = labels.rarer_class(yields)
         remarks.warnings.append(
             f"The names {names[0]!r} and {names[1]!r} do not tell which class is the signal, so "
-            f"{signal!r}, the rarer, scores high. To choose, set signal_class (--signal-class)."
+            f"{signal!r} scores high: the rarer, if one is. To choose, set signal_class "
+            "(--signal-class)."
         )
     return signal

@@ -13,12 +13,11 @@ from hepmva.methods.events import Events
 from hepmva.methods.neural.base import DescentNetwork
 from hepmva.methods.neural.blueprint import Layers
 from hepmva.methods.neural.building import Builder
-from hepmva.methods.neural.head_start import HeadStartClassifier
 from hepmva.methods.neural.image_pictures import image_pictures
 from hepmva.methods.neural.lessons import Singles
 from hepmva.methods.neural.options import COUNT, SIZES, check_sizes, sizes
 from hepmva.methods.neural.structure import StructuredInput
-from hepmva.methods.neural.supervised import NetworkRegressor, SupervisedNetwork
+from hepmva.methods.neural.supervised import NetworkClassifier, NetworkRegressor, SupervisedNetwork
 from hepmva.models.layout import Kind
 from hepmva.models.network import Branch
 from hepmva.models.network.images import ImageLayer
@@ -97,7 +96,7 @@ class _CNN(ImageNetwork, SupervisedNetwork):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class CNNClassifier(_CNN, HeadStartClassifier):
+class CNNClassifier(_CNN, NetworkClassifier):
     """A convolutional network for two or more classes. docs/networks.md lists every option.
 
     ``X`` is an array ``(events, height, width[, channels])``, or a table in which some columns hold

@@ -1,10 +1,8 @@
 """A variable that the score must ignore, and one that is a parameter of the signal."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from hepmva.compute.hashing import hash_rows
 from hepmva.errors import HepmvaError, suggest
@@ -14,19 +12,6 @@ from hepmva.models.form import Floats
 from hepmva.models.hypothesis import draw_hypotheses, signal_hypotheses
 
 _N_FUNCTIONS = 6
-
-
-def spectator(spectators: Mapping[str, ArrayLike] | None, name: str, n_rows: int) -> Floats:
-    """Return the values of the variable to decorrelate from."""
-    if spectators is None or name not in spectators:
-        raise HepmvaError(
-            f"decorrelate names {name!r}, which is not a spectator. In a study, add it to the "
-            f"spectators; in Python, call fit(X, y, spectators={{{name!r}: values}})."
-        )
-    values = np.asarray(spectators[name])
-    if values.shape != (n_rows,) or values.dtype.kind not in "biuf":
-        raise HepmvaError(f"The spectator {name!r} must hold one number per row: {n_rows}.")
-    return values.astype(np.float64)
 
 
 def protected_functions(events: Events, values: Floats, name: str) -> Singles:

@@ -9,10 +9,9 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from hepmva.methods.neural.blueprint import Layers
 from hepmva.methods.neural.building import Builder, behind_embedding, embedding
-from hepmva.methods.neural.head_start import HeadStartClassifier
 from hepmva.methods.neural.lessons import Singles
 from hepmva.methods.neural.options import sizes
-from hepmva.methods.neural.supervised import NetworkRegressor, SupervisedNetwork
+from hepmva.methods.neural.supervised import NetworkClassifier, NetworkRegressor, SupervisedNetwork
 
 _USUAL_EMBEDDING = 8
 _MOST_EMBEDDED_INPUTS = 64
@@ -38,7 +37,7 @@ class _MLP(SupervisedNetwork):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class MLPClassifier(_MLP, HeadStartClassifier):
+class MLPClassifier(_MLP, NetworkClassifier):
     """A multi-layer perceptron for two or more classes. docs/networks.md lists every option.
 
     Args:

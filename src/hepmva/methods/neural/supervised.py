@@ -17,17 +17,19 @@ from hepmva.methods.events import Events
 from hepmva.methods.neural.base import DescentNetwork
 from hepmva.methods.neural.blueprint import Layers
 from hepmva.methods.neural.building import Builder
-from hepmva.methods.neural.conditions import protected_functions, spectator, with_hypotheses
+from hepmva.methods.neural.conditions import protected_functions, with_hypotheses
 from hepmva.methods.neural.inputs import fit_front
 from hepmva.methods.neural.lessons import Lesson, Loss, Rows, Settings, Singles
 from hepmva.methods.neural.options import COUNT
 from hepmva.methods.neural.structure import StructuredInput
 from hepmva.methods.neural.targets import find_targets
+from hepmva.methods.spectators import spectator
 from hepmva.models.form import Floats, Form
 from hepmva.models.network import Ensemble
 from hepmva.models.pipeline import pipeline
 
 _ADVERSARY_BATCH = 512
+_HEAD_START, _LBFGS_HEAD_START = 2, 10  # Epochs, or iterations.
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -156,6 +158,20 @@ class NetworkClassifier(SupervisedNetwork, Classifier):
             return super()._protected(events)
         values = np.asarray(self._spectators[self.decorrelate])
         return protected_functions(events, values, self.decorrelate)
+
+    def _lesson(
+        self, builder: Builder, rows: Rows, validation: Rows | None, settings: Settings, seed: int
+    ) -> Lesson:
+        """Start without the adversary. To it a score is as good as its opposite, so it can trap
+        an untrained network with one that points the wrong way."""
+        from hepmva.methods.neural.engine.training import train
+
+        if not settings.adversary_strength:
+            return super()._lesson(builder, rows, validation, settings, seed)
+        count = _LBFGS_HEAD_START if settings.solver == "lbfgs" else _HEAD_START
+        alone = replace(settings, adversary_strength=0.0, max_iter=count)
+        start = super()._lesson(builder, rows, None, alone, seed).layers
+        return train(start, rows, validation, settings, seed)
 
     def _settings(self, loss: Loss, n_rows: int) -> Settings:
         settings = super()._settings(loss, n_rows)
