@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from hepmva.cli.starting import quick_imports
 from hepmva.cli.stopping import stoppable
 
 Texts = list[str] | None
@@ -55,8 +56,9 @@ def apply(
 
     Flags marked * can be repeated.
     """
-    from hepmva.progress import shown
-    from hepmva.study.apply import apply as apply_model
+    with quick_imports():
+        from hepmva.progress import shown
+        from hepmva.study.apply import apply as apply_model
 
     with stoppable(), shown():
         applied = apply_model(

@@ -7,13 +7,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hepmva import progress, tasks
-from hepmva.compute.threads import thread_count
+from hepmva.compute.threads import thread_count, thread_map
 from hepmva.data import ROWS_PER_CHUNK, Chunk, Source, find_event_key, open_sources, table_writer
 from hepmva.data.writers import DEFAULT_TREE
 from hepmva.deploy import Model, load
@@ -21,6 +23,8 @@ from hepmva.errors import HepmvaError
 from hepmva.models.chain import Chain, Scores
 from hepmva.study.destinations import plan_outputs
 from hepmva.study.variations import Renames, resolve_variations
+
+_MOST_CHUNKS_AT_ONCE = 4
 
 
 class _Part(NamedTuple):
@@ -200,10 +204,13 @@ class _Job:
         self.sources = [source for source in sources if source.n_rows] or sources[:1]
 
     def parts(self, source: Source, rows_per_chunk: int, n_jobs: int) -> Iterator[_Part]:
-        for chunk in source.chunks(self.needed, rows_per_chunk, n_jobs):
+        """Score a few chunks side by side: making one's matrix keeps only one thread busy."""
+        chunks = source.chunks(self.needed, rows_per_chunk, n_jobs)
+        while some := list(islice(chunks, min(n_jobs, _MOST_CHUNKS_AT_ONCE))):
             with _naming(source):
-                part = self._score(chunk, n_jobs)
-            yield part
+                parts = thread_map(partial(self._score, n_jobs=n_jobs // len(some)), some, n_jobs)
+            del some
+            yield from parts
 
     def _score(self, chunk: Chunk, n_jobs: int) -> _Part:
         columns = {name: self._widened(name, chunk.columns[name]) for name in self.copied}
