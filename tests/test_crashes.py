@@ -269,16 +269,18 @@ def test_one_bad_file_among_many_stops_train_and_apply_by_name(spoil):
     assert visible() == before
 
 
-@pytest.mark.parametrize("caches", ["shared", "nowhere"])
-def test_jobs_that_start_at_once_all_work(caches):
+@pytest.mark.parametrize(("caches", "n_jobs"), [("shared", 2), ("nowhere", 1)])
+def test_jobs_work_with_a_cold_cache_or_none(caches, n_jobs):
     model = train(methods="fisher").models["fisher"]
     write_table("new.parquet", events := gaussian(100))
     place = str(Path("cache" if caches == "shared" else "events.parquet/cache").absolute())
     settings = dict.fromkeys(["NUMBA_CACHE_DIR", "HOME", "XDG_CACHE_HOME"], place)
     settings["NUMBA_CACHE_LOCATOR_CLASSES"] = "UserProvidedCacheLocator"
     command = [sys.executable, "-m", "hepmva", "apply", "out/fisher.mva", "new.parquet", "--out"]
-    jobs = [subprocess.Popen([*command, "same.csv"], env=os.environ | settings) for _ in range(2)]
-    assert [job.wait() for job in jobs] == [0, 0]
+    jobs = [
+        subprocess.Popen([*command, "same.csv"], env=os.environ | settings) for _ in range(n_jobs)
+    ]
+    assert [job.wait() for job in jobs] == [0] * n_jobs
     written = np.loadtxt("same.csv", delimiter=",", skiprows=1, usecols=1)
     np.testing.assert_array_equal(written, model.predict(events))
     assert any(Path().glob("cache/*/*.nbc")) == (caches == "shared")

@@ -24,7 +24,7 @@ import numpy as np
 
 from hepmva import progress
 from hepmva.compute.threads import thread_map
-from hepmva.data import atomic_path
+from hepmva.data import atomic_path, spill
 from hepmva.errors import HepmvaError
 from hepmva.study.preparing import Prepared
 from hepmva.study.selecting import View
@@ -46,7 +46,7 @@ class Checkpoints:
             _secret()
         except (HepmvaError, OSError, RuntimeError) as error:
             progress.say(
-                f"This run cannot be resumed, for want of a key to sign its folds. {error} "
+                f"This run cannot be resumed: it has no place for its key ({error}). "
                 "Set XDG_STATE_HOME to a folder of your own."
             )
             return
@@ -137,7 +137,8 @@ def _piece_digests(array: Any, n_jobs: int | None) -> list[Any]:
     n_rows = max(1, _BYTES_PER_PIECE // max(1, array[:1].nbytes))
 
     def digest(start: int) -> bytes:
-        return hashlib.sha256(np.ascontiguousarray(array[start : start + n_rows]).data).digest()
+        piece = spill.take(array, np.arange(start, min(start + n_rows, len(array))))
+        return hashlib.sha256(np.ascontiguousarray(piece).data).digest()
 
     starts: Iterable[int] = range(0, len(array), n_rows)
     return [array.shape, str(array.dtype), *thread_map(digest, starts, n_jobs)]
