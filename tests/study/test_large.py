@@ -12,7 +12,7 @@ from hepmva.methods.excerpt import Excerpt
 from hepmva.methods.neural.engine import solvers
 from hepmva.methods.trees.boosting import streaming
 from hepmva.methods.trees.engine import bin_inputs
-from hepmva.study import gathering, memory, preparing, trainer
+from hepmva.study import dealing, gathering, memory, preparing, trainer
 from hepmva.study.judging import drawn, inputs, judge
 from hepmva.study.judging.totals import column_totals
 
@@ -138,6 +138,14 @@ def test_a_large_regression_is_judged_on_a_draw(monkeypatch):
     assert "drawn by weight" in part["notes"][-1]
     rmse = [figures["methods"]["bdt"]["rmse"] for figures in (part, result.figures)]
     assert rmse[0] == pytest.approx(rmse[1], rel=0.03)
+
+
+def test_copies_in_other_folds_are_found_on_a_share_of_the_rows(monkeypatch):
+    monkeypatch.setattr(dealing, "_MOST_COMPARED", 4000)
+    table = {name: np.tile(column, 2) for name, column in labelled(10_000).items()}
+    [warning] = prepared(table=table, target="kind", event="Entry$", folds=2).data.warnings
+    assert "have an exact copy in another fold" in warning
+    assert int(warning[:2]) == pytest.approx(50, abs=4)
 
 
 def test_column_totals_follow_their_definitions():

@@ -20,7 +20,7 @@ TRAINING = -1
 _NOTABLE_SHARE = 0.01
 _LARGE_PATTERN = 0.05
 _FEW_KEYS = 20
-_MOST_COMPARED = 500_000
+_MOST_COMPARED = 200_000
 
 
 @dataclass(frozen=True)
@@ -154,12 +154,26 @@ def _largest_share(keys: Keys) -> float:
 
 def _share_split(keys: Keys, folds: NDArray) -> float:
     """Return the share of rows that have the key of a row in another fold."""
-    if len(keys) > _MOST_COMPARED:  # A share of the keys, each with all its rows, tells as much.
-        chosen = mix64(keys) < np.uint64(2**64 // len(keys) * _MOST_COMPARED)
-        keys, folds = (keys[chosen], folds[chosen]) if chosen.any() else (keys, folds)
+    if (chosen := _telling_rows(keys)) is not None:
+        keys, folds = keys[chosen], folds[chosen]
     _, first, group = np.unique(keys, return_index=True, return_inverse=True)
     is_split = np.bincount(group, folds != folds[first][group]) > 0
     return float(is_split[group].mean())
+
+
+def _share_copied(values: tuple[NDArray, ...], folds: NDArray) -> float:
+    """Return the share of rows that have a copy in another fold."""
+    if len(folds) > _MOST_COMPARED and (chosen := _telling_rows(hashed(values[:3]))) is not None:
+        values, folds = tuple(spill.take(column, chosen) for column in values), folds[chosen]
+    return _share_split(hashed(values), folds)
+
+
+def _telling_rows(keys: Keys) -> NDArray[np.intp] | None:
+    """Return all rows of a random share of the keys, or None if the keys are too few for that."""
+    if len(keys) <= 2 * _MOST_COMPARED:
+        return None
+    rows = np.flatnonzero(mix64(keys) < np.uint64(2**64 // len(keys) * _MOST_COMPARED))
+    return rows if abs(len(rows) / _MOST_COMPARED - 1) < 0.1 else None
 
 
 def _check_given_folds(rule: FoldRule, reading: Reading, remarks: Remarks) -> None:
@@ -185,9 +199,8 @@ def _check_given_folds(rule: FoldRule, reading: Reading, remarks: Remarks) -> No
                 "into different folds. If they are one event, make it a function of the key."
             )
     if rows.counts is None:
-        hashes = hashed(rows.values)
-        share = _share_split(hashes, rows.folds)
-        if share > _NOTABLE_SHARE and _are_copies(rows.values, hashes):
+        share = _share_copied(rows.values, rows.folds)
+        if share > _NOTABLE_SHARE and _are_copies(rows.values, hashed(rows.values)):
             remarks.warnings.append(
                 f"{share:.0%} of the rows have an exact copy in another fold. If they are the same "
                 "events, the figures are too good: set event = false, and no fold_expression, to "
