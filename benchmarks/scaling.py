@@ -77,7 +77,7 @@ def run() -> None:
     growth()
 
 
-def against_xgboost(millions: int = 4, n_trees: int = 100, n_folds: int = 5, threads: int = 2):
+def against_xgboost(millions: int = 8, n_trees: int = 100, n_folds: int = 5, threads: int = 2):
     """Both read the same files, train the same folds and trees, and write models and scores."""
     print(f"\n{millions}M x 28, {n_folds} folds of {n_trees} trees, {threads} threads", flush=True)
     with _folder() as folder:
@@ -95,7 +95,7 @@ def against_xgboost(millions: int = 4, n_trees: int = 100, n_folds: int = 5, thr
 
 
 def growth(sizes: tuple[int, ...] = (1, 10, 100), n_trees: int = 30, threads: int = 2) -> None:
-    """100M events need 40 GB of disk: for the files, and for the study's own cache."""
+    """100M events need 45 GB of disk: for the files, and for the study's own cache."""
     print(f"\nA holdout of 20% and {n_trees} trees, {threads} threads", flush=True)
     costs = {}
     with _folder() as folder:

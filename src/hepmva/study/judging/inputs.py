@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hepmva import metrics
+from hepmva.methods.blas import serial_blas
 from hepmva.pictures import Bars, Curves, Density, Matrix, Picture, Series, Table
 from hepmva.study.judging.drawn import drawn_for_shapes
 from hepmva.study.judging.histograms import bin_count, is_peaked, plot_edges, shape
@@ -52,7 +53,8 @@ def judge_inputs(outcome: Outcome) -> tuple[dict[str, Any], list[Finding], list[
     ranked = sorted(variables, key=lambda name: -np.nan_to_num(variables[name][inputs.power]))
     varying = [name for name in ranked if not variables[name]["constant"]]
     drawn = [name for name in outcome.variables if name in varying[:MOST_DRAWN]]
-    matrices = inputs.correlations([name for name in drawn if name not in outcome.categories])
+    with serial_blas():
+        matrices = inputs.correlations([name for name in drawn if name not in outcome.categories])
     constant = [name for name, one in variables.items() if one["constant"]]
     figures = {
         "variables": variables,
