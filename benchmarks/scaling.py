@@ -80,13 +80,14 @@ def run() -> None:
 def against_xgboost(millions: int = 8, n_trees: int = 100, n_folds: int = 5, threads: int = 2):
     """Both read the same files, train the same folds and trees, and write models and scores."""
     print(f"\n{millions}M x 28, {n_folds} folds of {n_trees} trees, {threads} threads", flush=True)
+    rate = np.clip(10 / n_trees, 0.02, 0.3)  # hepmva's default.
     with _folder() as folder:
         files = write_files(folder, millions)
         testing = f'folds = {n_folds}\nfold_expression = "event"'
         ours = study(folder, files, testing, n_trees, threads)
         print(f"  hepmva, with its report {ours}  AUC {_auc(folder):.4f}", flush=True)
         job = {"files": list(map(str, files)), "variables": VARIABLES, "out": str(folder / "out")}
-        job |= {"folds": n_folds, "trees": n_trees, "rate": 10 / n_trees, "threads": threads}
+        job |= {"folds": n_folds, "trees": n_trees, "rate": rate, "threads": threads}
         theirs = measured([sys.executable, "-c", XGBOOST_SCRIPT, json.dumps(job)])
         print(f"  uproot + XGBoost        {theirs}  AUC {_auc(folder):.4f}", flush=True)
     speed, memory = theirs.seconds / ours.seconds, ours.gigabytes / theirs.gigabytes
