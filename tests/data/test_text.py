@@ -1,3 +1,4 @@
+import csv
 import gzip
 
 import numpy as np
@@ -160,6 +161,7 @@ def test_a_quoted_line_break_may_straddle_blocks(opened, monkeypatch):
     ],
 )
 def test_ambiguous_or_broken_files_name_the_cause(opened, content, message):
+    csv.field_size_limit(131_072)  # SciPy's ARFF reader lifts it for the whole process.
     with pytest.raises(HepmvaError, match=message) as caught:
         everything(opened(content))
     assert "table.csv" in str(caught.value)

@@ -112,9 +112,17 @@ def _placed_chunks(inputs: Sequence[Input]) -> Iterator[tuple[str, int, EventChu
     """Yield each chunk after its file's name and its first entry."""
     for source in inputs:
         entry = 0
-        for chunk in source.chunks:
-            yield source.name, entry, chunk
-            entry += len(chunk.particles)
+        try:
+            for chunk in source.chunks:
+                yield source.name, entry, chunk
+                entry += len(chunk.particles)
+        except BadParticleError as error:  # From joining several collections.
+            raise _in_file(error, source.name, entry) from None
+
+
+def _in_file(error: BadParticleError, name: str, first_entry: int) -> HepmvaError:
+    entry = first_entry + error.place[0]
+    return HepmvaError(f"Entry {entry} of {name} has a particle with {error.values}. {error.CURE}")
 
 
 def _part(
@@ -125,10 +133,7 @@ def _part(
     try:
         return jet_rows(chunk, entry, settings, n_jobs), len(chunk.particles), chunk.n_left_out
     except BadParticleError as error:
-        raise HepmvaError(
-            f"Entry {entry + error.place[0]} of {name} has a particle with {error.values}. "
-            f"{error.CURE}"
-        ) from None
+        raise _in_file(error, name, entry) from None
 
 
 def jet_rows(
