@@ -16,3 +16,11 @@ def public_data():
     if not PUBLIC_DATA.is_dir():
         pytest.skip(f"The public data files are not in {PUBLIC_DATA}; set HEPMVA_DATA.")
     return PUBLIC_DATA
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_state_folder(tmp_path_factory):
+    """Keep the key that signs checkpoints out of the home folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield

@@ -25,6 +25,7 @@ _MODULE_OF = ESTIMATOR_MODULES | {
     "jets": "hepmva.jets",
     "load": "hepmva.deploy",
     "metrics": "hepmva.metrics",
+    "on_cluster": "hepmva.tasks",
     "save": "hepmva.deploy",
     "sharded_over": "hepmva.methods.trees.boosting.cluster",
     "train": "hepmva.workflow",

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from hepmva.cli.stopping import stoppable
+
 
 def demo(
     name: Annotated[str, Argument(metavar="[NAME]", help="See --list.")] = "hzz4l",
@@ -22,6 +24,6 @@ def demo(
         for demo_name, description in DEMOS.items():
             print(f"{demo_name:<14}{description}")
         return
-    with shown():
+    with stoppable(), shown():
         result = run_demo(name, out or Path("out", name), threads)
     print(result)

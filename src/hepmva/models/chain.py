@@ -105,13 +105,15 @@ class Chain:
         """Score a chunk of events, which holds ``recipe.columns(rename=rename)``."""
         rows = self.recipe.rows(columns, n_events, first_entry, rename=rename, with_keys=False)
         X = self.recipe.matrix(rows.values)
+        is_missing = np.isnan(X)
+        n_missing = is_missing.sum(axis=0) if is_missing.any() else np.zeros(X.shape[1], int)
         return Scores(
             score=self.score(X, rows.folds, n_jobs),
             extras=self.extras(X, rows.folds, n_jobs),
             passed=rows.passed,
             folds=rows.folds,
             in_training=None if self.recipe.folds.holdout is None else rows.folds == TRAINED_ON,
-            n_missing=dict(zip(self.recipe.names, np.isnan(X).sum(axis=0).tolist(), strict=True)),
+            n_missing=dict(zip(self.recipe.names, n_missing.tolist(), strict=True)),
             counts=rows.counts,
         )
 
@@ -132,6 +134,8 @@ class Chain:
         """Return the forms' further results, each row's from its fold's form."""
         if all(type(form).extras is Form.extras for form in self.forms):
             return {}
+        if len(X) > 1 and not any(form.extras(X[:0]) for form in self.forms):
+            return {}  # As for most forests, and routing would copy all rows.
         return self._routed(lambda form, x: form.extras(x, n_jobs), X, folds)
 
     def _routed(
