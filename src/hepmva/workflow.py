@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from hepmva import progress, tasks
-from hepmva.data import atomic_path, write_table
+from hepmva.data import atomic_path, spill
+from hepmva.data.writers import output_format
 from hepmva.deploy import save
 from hepmva.errors import HepmvaError
 from hepmva.study.booking import bookings
@@ -70,7 +71,7 @@ def write_results(
         for name, write in result.results.files.items():
             with atomic_path(new / name) as temporary:
                 write(temporary)
-        write_table(new / "scores.parquet", result.scores)
+        _write_scores(new / "scores.parquet", result.scores)
         for name, text in {"results.json": result.results.to_json(), **study_files}.items():
             _write_text(new / name, text)
         write_report(result.results, new)
@@ -149,6 +150,14 @@ def _check_outputs(plan: Plan, folder: Path, writes_study: bool) -> None:
 def _same_file(first: Path, second: Path) -> bool:
     first, second = first.resolve(), second.resolve()  # Also through folders yet to be made.
     return first.exists() and second.exists() and first.samefile(second)
+
+
+def _write_scores(path: Path, columns: Mapping[str, Any]) -> None:
+    """In blocks, and without the conversions of `write_table`, which copy every text."""
+    types = {name: column[:0] for name, column in columns.items()}
+    with atomic_path(path) as temporary, output_format(path)(temporary, types, "") as write:
+        for rows in spill.row_blocks(len(columns["fold"]), 8 * len(columns)):
+            write({name: column[rows] for name, column in columns.items()})
 
 
 def _write_text(path: Path, text: str) -> None:

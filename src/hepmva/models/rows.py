@@ -76,7 +76,7 @@ class Rows:
         names = names or [f"variable {number + 1}" for number in range(len(parts[0].values))]
         return cls(
             values=tuple(
-                _joined([part.values[position] for part in parts], name)
+                joined_column([part.values[position] for part in parts], name)
                 for position, name in enumerate(names)
             ),
             passed=np.concatenate([part.passed for part in parts]),
@@ -85,7 +85,7 @@ class Rows:
             folds=np.concatenate([part.folds for part in parts]),
             weights=np.concatenate(weights) if weighted else None,
             extras={
-                name: _joined([part.extras[name] for part in parts], name)
+                name: joined_column([part.extras[name] for part in parts], name)
                 for name in parts[0].extras
                 if all(name in part.extras for part in parts)
             },
@@ -93,7 +93,7 @@ class Rows:
         )
 
 
-def _joined(columns: Sequence[NDArray], name: str) -> NDArray:
+def joined_column(columns: Sequence[NDArray], name: str) -> NDArray:
     if len(set(map(is_text, columns))) == 1:
         return np.concatenate(columns)
     # A stretch in which every value is missing may have been read as either kind.

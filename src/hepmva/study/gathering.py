@@ -14,7 +14,7 @@ from hepmva.expressions.operators import is_text
 from hepmva.models.folds import Keys, input_keys
 from hepmva.models.form import Inputs
 from hepmva.models.recipe import Recipe
-from hepmva.models.rows import Rows, _joined
+from hepmva.models.rows import Rows, joined_column
 
 MOST_BYTES_IN_MEMORY = 2**27
 
@@ -64,7 +64,7 @@ class Gathering:
                 piece, numbers = numbers[:piece], numbers[piece:]
             pieces.append(piece)
         field, place = name
-        return _joined(pieces, self._names[place] if field == "values" else place)
+        return joined_column(pieces, self._names[place] if field == "values" else place)
 
 
 def rows_where(rows: Rows, chosen: NDArray[np.bool_]) -> Rows:

@@ -18,7 +18,7 @@ from hepmva.study.preparing import Prepared
 from hepmva.study.trainer import Trainer
 
 BYTES_TO_SHARD = 2**30  # From here on, boosting's workers get shares of the bins, and no floats.
-_BYTES_FOR_COPIES = 2 * 2**30  # Each fold that is being fitted holds a copy of its rows.
+_BYTES_FOR_COPIES = 2**30  # A fold that is being fitted takes about as much as its rows.
 _BOOSTERS = GradientBoostingClassifier, GradientBoostingRegressor
 
 
