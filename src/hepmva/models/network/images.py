@@ -1,5 +1,6 @@
 """Layers whose inputs are an image, flattened from ``(height, width, channels)``."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,8 +28,9 @@ class ImageLayer(Layer):
         return self.n_inputs // (self.height * self.width)
 
     @property
+    @abstractmethod
     def output_shape(self) -> tuple[int, int, int]:
-        raise NotImplementedError
+        """The height, width and channels of the result."""
 
     @property
     def n_outputs(self) -> int:
