@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hepmva.compute.alignment import aligned_zeros
 from hepmva.compute.jit import as_int, kernel, lean_kernel, part
 from hepmva.compute.simd import full, load, store, where
 from hepmva.models.byte_trees import MAX_THRESHOLDS, threshold_table, to_bytes
@@ -66,15 +67,12 @@ class BushScorer:
     def fill(self, X: Inputs, margins: Floats, start: int, stop: int) -> None:
         """Write ``margins[start:stop]``."""
         plan = self._plan
-        codes = _aligned((len(plan.features), 2 * _BLOCK), np.int8)
-        slots, sums = _aligned((1, _BLOCK), np.int8), _aligned((len(plan.baseline), _BLOCK), float)
+        codes = aligned_zeros((len(plan.features), 2 * _BLOCK), np.int8)
+        slots, sums = (
+            aligned_zeros((1, _BLOCK), np.int8),
+            aligned_zeros((len(plan.baseline), _BLOCK), float),
+        )
         _score(X, start, stop, plan, self._tables[X.dtype], codes, slots[0], sums, margins)
-
-
-def _aligned(shape: tuple[int, int], dtype: type) -> NDArray:
-    """Return zeros that begin on a cache line, since a vector across two takes twice as long."""
-    memory = np.zeros(shape[0] * shape[1] * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % 64)
 
 
 def _byte_columns(forest: Any) -> tuple[NDArray, NDArray, list[int], list[Floats]]:

@@ -31,6 +31,7 @@ from hepmva.methods.events import Events
 from hepmva.methods.guests import Guest, as_estimator
 from hepmva.methods.refitting import fitted_copy
 from hepmva.methods.transforms.transformed import Transformed
+from hepmva.methods.wrapping import InnerClasses
 from hepmva.models.form import Floats, Form
 from hepmva.models.layout import Block
 from hepmva.pictures import Picture
@@ -58,7 +59,7 @@ def _trial(
     return run_trial(estimator, events, folds, metric, n_jobs, blocks)
 
 
-class Tuned(MetaEstimatorMixin, Estimator):
+class Tuned(InnerClasses, MetaEstimatorMixin, Estimator):
     """Searches a method's options on inner folds, and then trains it on all events with the best.
 
     Example:
@@ -120,18 +121,6 @@ class Tuned(MetaEstimatorMixin, Estimator):
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
         self.random_state = random_state
-
-    @property
-    def classes_(self) -> NDArray:
-        return self.estimator_.classes_
-
-    @classes_.setter
-    def classes_(self, names: NDArray) -> None:
-        self.estimator_.classes_ = names
-
-    @property
-    def class_prior_(self) -> Floats:
-        return self.estimator_.class_prior_
 
     @property
     def feature_importances_(self) -> Floats:

@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from hepmva.methods.base import SHARED_OPTIONS, Estimator
 from hepmva.methods.events import Events
 from hepmva.methods.transforms.steps import Step, find_transform, one_hot, transformed
+from hepmva.methods.wrapping import InnerClasses
 from hepmva.models.form import Floats, Form
 from hepmva.models.pipeline import pipeline
 from hepmva.pictures import Picture
@@ -22,7 +23,7 @@ def _method_has(name: str) -> Callable[["Transformed"], bool]:
     return lambda self: hasattr(self.estimator, name)
 
 
-class Transformed(MetaEstimatorMixin, Estimator):
+class Transformed(InnerClasses, MetaEstimatorMixin, Estimator):
     """Fits the transforms in order, then the method on their outputs.
 
     Example:
@@ -56,18 +57,6 @@ class Transformed(MetaEstimatorMixin, Estimator):
         self.transforms = transforms
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
-
-    @property
-    def classes_(self) -> NDArray:
-        return self.estimator_.classes_
-
-    @classes_.setter
-    def classes_(self, names: NDArray) -> None:
-        self.estimator_.classes_ = names
-
-    @property
-    def class_prior_(self) -> Floats:
-        return self.estimator_.class_prior_
 
     @property
     def feature_importances_(self) -> Floats:

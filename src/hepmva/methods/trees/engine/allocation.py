@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from hepmva.compute.alignment import aligned_zeros
 from hepmva.methods.trees.engine import jobs
 from hepmva.methods.trees.engine.binning import Bins
 from hepmva.methods.trees.engine.growth import Ledger
@@ -103,11 +104,11 @@ def allocate(
         objective,
         nodes,
         scratch,
-        board=_aligned_zeros((n_threads + 1, jobs.BOARD_WIDTH), np.int64),
+        board=aligned_zeros((n_threads + 1, jobs.BOARD_WIDTH), np.int64),
         shard_edges=np.arange(n_threads + 1) * n_rows // n_threads,
         shard_sums=np.zeros((n_threads, n_lanes), np.int32),
-        shares=_aligned_zeros((n_threads, n_features, HISTOGRAM_BINS, n_lanes), np.int32),
-        histograms=_aligned_zeros((n_slots, n_features, histogram_size), np.int32),
+        shares=aligned_zeros((n_threads, n_features, HISTOGRAM_BINS, n_lanes), np.int32),
+        histograms=aligned_zeros((n_slots, n_features, histogram_size), np.int32),
         feature_order=np.empty((2, n_features), np.int64),
         splits=np.zeros((2, n_features), SPLIT),
         split_sums=np.zeros((2, n_features, n_lanes), np.int32),
@@ -121,11 +122,3 @@ def allocate(
         fewest_rows_to_share=_ROWS_PER_FEATURE_TO_SHARE * n_features,
     )
     return work, ledger
-
-
-def _aligned_zeros(shape: tuple[int, ...], dtype: type) -> NDArray:
-    """Return zeros that start on a cache line, so that no vector straddles two."""
-    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(n_bytes + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + n_bytes].view(dtype).reshape(shape)
